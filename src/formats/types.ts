@@ -1,3 +1,5 @@
+import type { GgufValue } from "./gguf_values.ts";
+
 /** A tensor's place in a file. Its bounds have been checked against the file's size. */
 export interface StoredTensor {
   readonly name: string;
@@ -23,6 +25,8 @@ export interface GgufCheckpoint {
   readonly path: string;
   readonly tensors: ReadonlyMap<string, StoredTensor>;
   readonly metadata: Metadata;
+  /** The same metadata with the types it has in the file, as `writeGguf` takes it. */
+  readonly typedMetadata: ReadonlyMap<string, GgufValue>;
 }
 
 /** A folder as transformers saves it. */

@@ -1,0 +1,86 @@
+import { TroodonError } from "../errors.ts";
+import { ggufModels, pickledWeights, SAFETENSORS_INDEX, safetensorsModels } from "./file_names.ts";
+import { listFolder, OpenFile, splitPath, statIfPresent } from "./files.ts";
+import { readGguf } from "./gguf.ts";
+import { foreignFile, identify, PICKLE_ADVICE } from "./identify.ts";
+import { readJsonFile } from "./json.ts";
+import { readSafetensors, readShardedSafetensors, readShardIndex } from "./safetensors.ts";
+import type { Checkpoint, SafetensorsCheckpoint, StoredTensor } from "./types.ts";
+
+/**
+ * Reads a model's settings and tensor directory. `path` is a GGUF file, a safetensors file with
+ * config.json beside it, or a folder that holds one model. A file's content decides what it is.
+ */
+export async function openCheckpoint(path: string): Promise<Checkpoint> {
+  return await (statIfPresent(path)?.isDirectory ? openFolder(path) : openFile(path));
+}
+
+async function openFile(path: string): Promise<Checkpoint> {
+  using file = await OpenFile.open(path);
+  const format = identify(file);
+  if (format === "gguf") return await readGguf(path);
+  if (!format) throw foreignFile(file, "a GGUF or safetensors file, or a model's folder");
+
+  const { folder, name } = splitPath(path);
+  const index = `${folder}/${SAFETENSORS_INDEX}`;
+  const isShard = statIfPresent(index) && (await readShardIndex(index)).has(name);
+  return withConfig(
+    folder,
+    await (isShard ? readShardedSafetensors(index) : readSafetensors(path)),
+  );
+}
+
+async function openFolder(folder: string): Promise<Checkpoint> {
+  const names = listFolder(folder);
+  const models = await modelsIn(folder, names);
+  if (models.length > 1) {
+    throw new TroodonError(
+      "invalid_argument",
+      `Cannot choose a model in "${folder}": it holds ${models.join(", ")}; name one of the files`,
+    );
+  }
+  if (models.length === 0) throw noModel(folder, names);
+  const path = `${folder}/${models[0]}`;
+  if (models[0] !== SAFETENSORS_INDEX) return openFile(path);
+  return withConfig(folder, await readShardedSafetensors(path));
+}
+
+/** Goes by names first, so that a damaged model is reported rather than passed over. */
+async function modelsIn(folder: string, names: readonly string[]): Promise<string[]> {
+  const safetensors = safetensorsModels(names), gguf = ggufModels(names);
+  if (safetensors.length > 0 && (names.includes("config.json") || gguf.length === 0)) {
+    return safetensors;
+  }
+  if (gguf.length > 0) return gguf;
+  const unnamed = [];
+  for (const name of names.filter((name) => !/^\.|\.gguf$|mmproj/i.test(name))) {
+    if (!statIfPresent(`${folder}/${name}`)?.isFile) continue;
+    using file = await OpenFile.open(`${folder}/${name}`);
+    if (identify(file) === "gguf") unnamed.push(name);
+  }
+  return unnamed;
+}
+
+function noModel(folder: string, names: readonly string[]): TroodonError {
+  const pickle = pickledWeights(names);
+  const why = pickle
+    ? `its only weights are in "${pickle}", a PyTorch pickle; ${PICKLE_ADVICE}`
+    : "it holds no model, expected a GGUF file, or config.json and model.safetensors";
+  return new TroodonError(pickle ? "unsupported" : "not_found", `Cannot read "${folder}": ${why}`);
+}
+
+async function withConfig(
+  folder: string,
+  tensors: ReadonlyMap<string, StoredTensor>,
+): Promise<SafetensorsCheckpoint> {
+  const config = await readJsonFile(`${folder}/config.json`);
+  if (!config) {
+    throw new TroodonError(
+      "not_found",
+      `Cannot read "${folder}": it has safetensors weights but no config.json to describe them; ` +
+        "put the model's config.json and tokenizer files there",
+    );
+  }
+  const generationConfig = await readJsonFile(`${folder}/generation_config.json`) ?? {};
+  return { format: "safetensors", path: folder, tensors, config, generationConfig };
+}

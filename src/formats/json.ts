@@ -1,0 +1,65 @@
+import { messageOf } from "../errors.ts";
+import { invalidFile, OpenFile, statIfPresent } from "./files.ts";
+import { lookalikeError } from "./identify.ts";
+import type { JsonObject } from "./types.ts";
+
+/** Several times the largest tokenizer.json in use. */
+const MAX_BYTES = 2 ** 28;
+
+export function isJsonObject(value: unknown): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/**
+ * The object in a JSON file, or undefined if there is no such file. It may be UTF-8 or UTF-16, with
+ * or without a byte order mark, and may hold the `NaN` and `Infinity` that Python writes.
+ */
+export async function readJsonFile(path: string): Promise<JsonObject | undefined> {
+  if (!statIfPresent(path)) return undefined;
+  using file = await OpenFile.open(path);
+  if (file.size > MAX_BYTES) {
+    throw invalidFile(path, `it has ${file.size} bytes, expected JSON of at most ${MAX_BYTES}`);
+  }
+  const bytes = file.read(0, file.size);
+  let value: unknown;
+  try {
+    value = parse(new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes));
+  } catch (error) {
+    const why = error instanceof SyntaxError ? messageOf(error) : "not UTF-8 or UTF-16 text";
+    throw lookalikeError(path, bytes) ??
+      invalidFile(path, `it is not valid JSON (${why}); correct it or download it again`);
+  }
+  if (!isJsonObject(value)) throw invalidFile(path, "its JSON is not an object");
+  return value;
+}
+
+/** JSON begins with an ASCII character, so UTF-16 shows as a zero byte if not as a mark. */
+function encodingOf([first, second]: Uint8Array): string {
+  if (first === 0xff || second === 0) return "utf-16le";
+  return first === 0xfe || first === 0 ? "utf-16be" : "utf-8";
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    if (!/NaN|Infinity/.test(text)) throw error;
+    return parseWithNonFinite(text);
+  }
+}
+
+/** Carries bare `NaN` and `Infinity` through `JSON.parse` as marked strings. */
+function parseWithNonFinite(text: string): unknown {
+  const mark = crypto.randomUUID();
+  let inString = false;
+  const marked = text.replace(/\\.|"|NaN|-?Infinity/g, (token) => {
+    if (token === '"') inString = !inString;
+    else if (!inString) return `"${mark}${token}"`;
+    return token;
+  });
+  return JSON.parse(
+    marked,
+    (_, value) =>
+      typeof value === "string" && value.startsWith(mark) ? +value.slice(mark.length) : value,
+  );
+}
