@@ -1,0 +1,145 @@
+import type { AddedToken } from "./added_tokens.ts";
+import { bpeEncoder, rankByMerges } from "./bpe.ts";
+import type { Fields } from "./fields.ts";
+import { readFrame, readTextStages } from "./json_stages.ts";
+import { createTokenizer, findEndIds, type Tokenizer, type WordEncoder } from "./tokenizer.ts";
+import { damaged, isBytePiece, Kind, shown, unsupported, Vocabulary } from "./vocabulary.ts";
+
+/** How many ids may lie unused. It keeps a damaged id from claiming gigabytes. */
+const SPARE_IDS = 1 << 16;
+
+/** The tokenizer that a tokenizer.json (`file`) and its tokenizer_config.json describe. */
+export function jsonTokenizer(file: Fields, config: Fields): Tokenizer {
+  const model = file.child("model");
+  checkModel(model);
+  const { byteLevel, ...stages } = readTextStages(file);
+  const namedTokens = readNamedTokens(config);
+  const pieces = readPieces(model);
+  const listed = readAddedTokens(file, config, pieces.length + SPARE_IDS);
+  const vocabulary = readVocabulary(model, pieces, listed, byteLevel);
+
+  const [bos, eos] = ["bos_token", "eos_token"].map((name) => {
+    if (!(name in namedTokens)) return undefined;
+    const id = vocabulary.table.find(namedTokens[name]);
+    if (id < 0) throw config.wrong(name, "a token of the vocabulary");
+    vocabulary.kinds[id] = Kind.control;
+    listed.set(id, { ...listed.get(id), id, text: pieces[id], control: true });
+    return id;
+  });
+  const frame = readFrame(file, pieces.length);
+  const wanted = (name: string, id: number | undefined, standard: readonly number[]) => {
+    const add = config.optional(`add_${name}`, "boolean");
+    if (add && id === undefined) throw config.wrong(name, `a token, since add_${name} is set`);
+    return add === undefined ? standard : add ? [id!] : [];
+  };
+  const prefix = wanted("bos_token", bos, frame.prefix);
+  return createTokenizer({
+    ...stages,
+    vocabulary,
+    added: [...listed.values()],
+    encodeWord: readBpe(model, vocabulary),
+    prefix,
+    suffix: wanted("eos_token", eos, frame.suffix),
+    bos: bos ?? prefix[0],
+    eos,
+    endIds: findEndIds(vocabulary, [eos]),
+    namedTokens,
+  });
+}
+
+function checkModel(model: Fields): void {
+  // Old files, GPT-2's among them, do not name the type.
+  const type = model.optional("type", "string") ??
+    ("merges" in model.values ? "BPE" : "unk_id" in model.values ? "Unigram" : "WordPiece");
+  if (type !== "BPE") throw unsupported(model.path, `the model type ${shown(type)}`, "BPE");
+  for (const key of ["dropout", "continuing_subword_prefix", "end_of_word_suffix"]) {
+    const value = model.values[key];
+    if (value) throw unsupported(model.path, `model.${key} ${shown(value)}`, "none");
+  }
+}
+
+/** `bos_token` and its like, each a string or an object with `content`. */
+function readNamedTokens({ values }: Fields): Record<string, string> {
+  const entries = Object.entries(values)
+    .map(([name, value]) => [name, (value as { content?: unknown } | null)?.content ?? value])
+    .filter(([name, text]) => /_token$/.test(name as string) && typeof text === "string" && text);
+  return Object.fromEntries(entries);
+}
+
+/** The model's pieces by id, with "" for an id that has none. */
+function readPieces(model: Fields): string[] {
+  const vocab = model.child("vocab");
+  const texts = Object.keys(vocab.values);
+  if (texts.length === 0) throw model.wrong("vocab", "some tokens");
+  const pieces = new Array<string>(texts.length).fill("");
+  for (const text of texts) {
+    const id = vocab.id(text, texts.length + SPARE_IDS);
+    if (pieces[id]) {
+      throw damaged(model.path, `${shown(text)} and ${shown(pieces[id])} both have the id ${id}`);
+    }
+    setPiece(pieces, id, text);
+  }
+  return pieces;
+}
+
+function setPiece(pieces: string[], id: number, text: string): void {
+  while (pieces.length < id) pieces.push("");
+  pieces[id] = text;
+}
+
+/** The added tokens by id. Where both files list one, transformers goes by the configuration. */
+function readAddedTokens(file: Fields, config: Fields, idLimit: number): Map<number, AddedToken> {
+  const tokens = new Map<number, AddedToken>();
+  const add = (token: Fields, id: number) => {
+    const text = token.required("content", "string");
+    if (token.optional("single_word", "boolean")) {
+      throw unsupported(token.path, `single_word on the token ${shown(text)}`, "it to be false");
+    }
+    tokens.set(id, {
+      id,
+      text,
+      control: !!token.optional("special", "boolean") || !!tokens.get(id)?.control,
+      stripsLeft: token.optional("lstrip", "boolean"),
+      stripsRight: token.optional("rstrip", "boolean"),
+      normalized: token.optional("normalized", "boolean"),
+    });
+  };
+  for (const token of file.children("added_tokens")) add(token, token.id("id", idLimit));
+  for (const key of Object.keys(config.optional("added_tokens_decoder", "object") ?? {})) {
+    if (!/^\d+$/.test(key) || Number(key) >= idLimit) {
+      throw damaged(config.path, `added_tokens_decoder has ${shown(key)}, expected a token's id`);
+    }
+    add(config.child("added_tokens_decoder").child(key), Number(key));
+  }
+  return tokens;
+}
+
+function readVocabulary(
+  model: Fields,
+  pieces: string[],
+  added: ReadonlyMap<number, AddedToken>,
+  byteLevel: boolean,
+): Vocabulary {
+  for (const { id, text } of added.values()) setPiece(pieces, id, text);
+  const kinds = new Uint8Array(pieces.length).fill(Kind.normal);
+  for (const { id, control } of added.values()) kinds[id] = control ? Kind.control : Kind.added;
+  if (model.optional("byte_fallback", "boolean")) {
+    for (let id = 0; id < pieces.length; id++) if (isBytePiece(pieces[id])) kinds[id] = Kind.byte;
+  }
+  return new Vocabulary(model.path, pieces, kinds, byteLevel);
+}
+
+function readBpe(model: Fields, vocabulary: Vocabulary): WordEncoder {
+  const merges = model.required("merges", "list")
+    .map((merge) => Array.isArray(merge) && merge.length === 2 ? merge.join(" ") : merge);
+  const unknownText = model.optional("unk_token", "string");
+  const unknown = unknownText ? vocabulary.table.find(unknownText) : undefined;
+  if (unknown === -1) throw model.wrong("unk_token", "a token of the vocabulary");
+  const ignoresMerges = model.optional("ignore_merges", "boolean") ?? false;
+  return bpeEncoder(vocabulary, {
+    rank: rankByMerges(vocabulary, merges),
+    takesWhole: () => ignoresMerges,
+    unknown,
+    fuseUnknown: model.optional("fuse_unk", "boolean"),
+  });
+}

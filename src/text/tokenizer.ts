@@ -1,0 +1,136 @@
+import { TroodonError } from "../errors.ts";
+import { type AddedToken, AddedTokens } from "./added_tokens.ts";
+import type { MixedText } from "./mixed_text.ts";
+import type { Splitter } from "./split.ts";
+import { Kind, type Vocabulary } from "./vocabulary.ts";
+
+/** Turns text into a model's token ids, and ids into bytes. */
+export interface Tokenizer {
+  /** One more than the highest id. A model's embedding table may be longer. */
+  readonly size: number;
+  readonly bos?: number;
+  readonly eos?: number;
+  /** The ids that end generation, according to the tokenizer's files. */
+  readonly endIds: readonly number[];
+  /** Whether the model asks for `bos` before a text. */
+  readonly addsBos: boolean;
+  /** Whether encoding puts a space before a text, which decoding should drop. */
+  readonly addsSpace: boolean;
+  /** Spellings by the names that chat templates use: `bos_token`, `eos_token`, … */
+  readonly namedTokens: Readonly<Record<string, string>>;
+  /**
+   * Encodes plain text: what spells a control token stays text. Unless `addSpecial` is false, BOS
+   * and EOS are added as the model asks.
+   */
+  encode(text: string, options?: { addSpecial?: boolean }): number[];
+  /** Encodes a rendered template, whose own text may yield control tokens. Adds nothing. */
+  encodeMixed(prompt: MixedText): number[];
+  /** What a token adds to the output. Empty for control tokens and ids beyond the vocabulary. */
+  bytes(id: number): Uint8Array;
+}
+
+/** The ids of one word. */
+export type WordEncoder = (word: string) => readonly number[];
+
+/** The stages of a tokenizer, as the reader of a file format assembles them. */
+export interface TokenizerParts {
+  readonly vocabulary: Vocabulary;
+  readonly added: readonly AddedToken[];
+  readonly normalize: (text: string) => string;
+  readonly split: Splitter;
+  readonly encodeWord: WordEncoder;
+  /** The ids that go before and after a text. */
+  readonly prefix: readonly number[];
+  readonly suffix: readonly number[];
+  readonly bos?: number;
+  readonly eos?: number;
+  readonly endIds: readonly number[];
+  readonly addsSpace: boolean;
+  readonly namedTokens: Readonly<Record<string, string>>;
+}
+
+/** Runs the stages in order: added tokens, the normalizer, splitting into words, word encoding. */
+export function createTokenizer(parts: TokenizerParts): Tokenizer {
+  const { vocabulary, added, normalize, split, encodeWord, prefix, suffix, bos } = parts;
+  const isLate = (token: AddedToken) => token.normalized && !token.control;
+  const early = new AddedTokens(added.filter((token) => !isLate(token)));
+  const late = new AddedTokens(
+    added.filter(isLate).map((token) => ({ ...token, text: normalize(token.text) })),
+  );
+
+  function encodeMixed({ text, own }: MixedText): number[] {
+    const ids: number[] = [];
+    const segments = early.split(text.toWellFormed(), own)
+      .flatMap((part) => typeof part === "string" ? late.split(normalize(part)) : part);
+    for (const [index, segment] of segments.entries()) {
+      if (typeof segment === "number") ids.push(segment);
+      else {
+        for (const word of split(segment, index === 0)) {
+          for (const id of encodeWord(word)) ids.push(id);
+        }
+      }
+    }
+    return ids;
+  }
+
+  return {
+    size: vocabulary.pieces.length,
+    bos,
+    eos: parts.eos,
+    endIds: parts.endIds,
+    addsBos: bos !== undefined && prefix[0] === bos,
+    addsSpace: parts.addsSpace,
+    namedTokens: parts.namedTokens,
+    encode(text, { addSpecial = true } = {}) {
+      if (typeof text !== "string") {
+        throw new TroodonError(
+          "invalid_argument",
+          `Cannot encode text: found ${typeof text}, expected a string`,
+        );
+      }
+      const ids = encodeMixed({ text, own: "" });
+      return addSpecial ? prefix.concat(ids, suffix) : ids;
+    },
+    encodeMixed,
+    bytes: (id) => vocabulary.bytes(id),
+  };
+}
+
+/** Spellings that mean "the turn is over" in every vocabulary that has them as control tokens. */
+export const END_OF_TURN: readonly string[] = [
+  "</s>",
+  "<eos>",
+  "<EOT>",
+  "[EOS]",
+  "[EOT]",
+  "[e~[",
+  "<end_of_turn>",
+  "<end_of_utterance>",
+  "<turn|>",
+  "<|call|>",
+  "<|calls|>",
+  "<|end|>",
+  "<|end_of_text|>",
+  "<|endoftext|>",
+  "<|eom_id|>",
+  "<|eot_id|>",
+  "<|flush|>",
+  "<|im_end|>",
+  "<|return|>",
+  "<|tool_response>",
+  "<｜end▁of▁sentence｜>",
+];
+
+/** The declared end ids, and the control tokens that are known to end a turn. */
+export function findEndIds(
+  vocabulary: Vocabulary,
+  declared: readonly (number | undefined)[],
+): number[] {
+  const known = new Map(
+    END_OF_TURN.map((text) => [text, vocabulary.table.find(text)] as const)
+      .filter(([, id]) => vocabulary.kinds[id] === Kind.control),
+  );
+  // Where a reply has several channels, <|end|> closes only one of them.
+  if (known.has("<|return|>") || known.has("<|flush|>")) known.delete("<|end|>");
+  return [...new Set([...declared.filter((id) => id !== undefined), ...known.values()])];
+}

@@ -1,0 +1,99 @@
+import { TroodonError } from "../errors.ts";
+import { StringTable } from "./string_table.ts";
+
+/** What a token is for. The numbers are SentencePiece's, which GGUF stores. */
+export const Kind = { normal: 1, unknown: 2, control: 3, added: 4, unused: 5, byte: 6 } as const;
+
+/** The error for tokenizer data that contradicts itself or has the wrong shape. */
+export function damaged(path: string, problem: string): TroodonError {
+  return new TroodonError(
+    "invalid_file",
+    `Cannot use the tokenizer of "${path}": ${problem}; download or convert the model again`,
+  );
+}
+
+/** The error for a sound tokenizer that needs something which is not implemented. */
+export function unsupported(path: string, feature: string, expected: string): TroodonError {
+  return new TroodonError(
+    "unsupported",
+    `Cannot use the tokenizer of "${path}": ${feature} is not supported; expected ${expected}`,
+  );
+}
+
+/** A value from a file, short enough for a message. */
+export function shown(value: unknown): string {
+  const text = JSON.stringify(value) ?? "missing";
+  return text.length > 60 ? `${text.slice(0, 60)}…` : text;
+}
+
+/** SentencePiece's stand-in for a space. */
+export const SPACE_MARK = "▁";
+
+/** GPT-2's printable character for each byte: itself, or the next free one from U+0100. */
+function byteAlphabet(): string[] {
+  let free = 0x100;
+  return Array.from({ length: 256 }, (_, byte) => {
+    const printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
+    return String.fromCharCode(printable ? byte : free++);
+  });
+}
+
+const ALPHABET = byteAlphabet();
+const BYTE_OF = new Map(ALPHABET.map((character, byte) => [character, byte]));
+const utf8 = new TextEncoder();
+
+/** The pieces of a tokenizer by id, and the bytes that they stand for. */
+export class Vocabulary {
+  readonly table: StringTable;
+
+  /**
+   * Pieces of a `byteLevel` vocabulary have one character for each byte. Others are text, with
+   * {@link SPACE_MARK} for a space and `<0xNN>` for a lone byte.
+   */
+  constructor(
+    readonly path: string,
+    readonly pieces: readonly string[],
+    readonly kinds: Uint8Array,
+    readonly byteLevel: boolean,
+  ) {
+    this.table = new StringTable(pieces);
+  }
+
+  /** Whether ordinary text may be encoded as this id. False for -1. */
+  isText(id: number): boolean {
+    return this.kinds[id] === Kind.normal || this.kinds[id] === Kind.added;
+  }
+
+  /** The id of the `<0xNN>` piece of each of the text's bytes, or undefined if one is absent. */
+  byteIds(text: string): number[] | undefined {
+    const ids = Array.from(
+      utf8.encode(text),
+      (byte) => this.table.find(`<0x${byte.toString(16).toUpperCase().padStart(2, "0")}>`),
+    );
+    return ids.every((id) => this.kinds[id] === Kind.byte) ? ids : undefined;
+  }
+
+  /** A word in the characters that pieces are written in. */
+  spell(word: string): string {
+    if (!this.byteLevel) return word;
+    let spelled = "";
+    for (const byte of utf8.encode(word)) spelled += ALPHABET[byte];
+    return spelled;
+  }
+
+  /** What a token adds to the output. */
+  bytes(id: number): Uint8Array {
+    const piece = this.pieces[id];
+    if (this.kinds[id] === Kind.byte) return Uint8Array.of(parseInt(piece.slice(3, 5), 16));
+    if (!this.isText(id)) return new Uint8Array();
+    if (!this.byteLevel) return utf8.encode(piece.replaceAll(SPACE_MARK, " "));
+    const bytes = Array.from(piece, (character) => BYTE_OF.get(character) ?? -1);
+    const literal = this.kinds[id] === Kind.added || bytes.includes(-1);
+    return literal ? utf8.encode(piece) : Uint8Array.from(bytes);
+  }
+}
+
+/** Whether a piece has the form `<0xNN>`. */
+export function isBytePiece(piece: string): boolean {
+  return piece.length === 6 && /^<0x[0-9A-F]{2}>$/.test(piece);
+}
