@@ -1,9 +1,10 @@
 import { cutShort, invalidFile, type OpenFile } from "./files.ts";
 import { decodeLossless, decodeValid } from "./lossless_utf8.ts";
 
-// Real headers reach 16 MB, or 50 MB where one string holds a whole tokenizer.json. The limit
-// keeps a damaged length in a large file from costing much time or memory.
+// Real headers reach 16 MB, or 50 MB where one string holds a whole tokenizer.json. The limits
+// keep a damaged length in a large file from costing much time or memory.
 const MAX_HEADER_BYTES = 2 ** 27;
+const MAX_STRING_BYTES = 2 ** 26;
 const WINDOW_BYTES = 2 ** 16;
 
 /** Reads the fields of a GGUF header in order, through a small window on the file. */
@@ -46,8 +47,12 @@ export class GgufCursor {
     return Number(count);
   }
 
-  string(limit = MAX_HEADER_BYTES): string {
-    return decodeLossless(this.bytes(this.count("bytes of text", limit)));
+  string(limit = MAX_STRING_BYTES): string {
+    const bytes = this.bytes(this.count("bytes of text", limit));
+    // A token may be broken UTF-8, but a long run of it is weights behind a damaged length.
+    const text = bytes.length > WINDOW_BYTES ? decodeValid(bytes) : decodeLossless(bytes);
+    if (text === undefined) throw this.damaged(`claims ${bytes.length} bytes that are not text`);
+    return text;
   }
 
   /**

@@ -4,7 +4,7 @@ import { OpenFile, quoted } from "./files.ts";
 import { GgufCursor } from "./gguf_cursor.ts";
 import { alignmentOf, alignUp, type GgufValue, NUMBER_ARRAYS, VALUE_TYPES } from "./gguf_values.ts";
 import { foreignFile, identify } from "./identify.ts";
-import { checkLayout, weightCount } from "./tensor_layout.ts";
+import { blockBytes, checkLayout } from "./tensor_layout.ts";
 import type { StoredTensor } from "./types.ts";
 
 // Each limit is far above any real model's figure.
@@ -124,14 +124,7 @@ function readTensor(cursor: GgufCursor, alignment: number): Omit<StoredTensor, "
         "use another quantization of the model, such as Q4_K_M",
     );
   }
-  const block = BLOCK_FORMATS[type], row = shape.at(-1) ?? 1;
-  if (row % block.weights !== 0) {
-    throw cursor.damaged(
-      `has rows of ${row} weights, expected a multiple of ${block.weights} for ${type}`,
-    );
-  }
-  const bytes = weightCount(shape) / block.weights * block.bytes;
-  if (!Number.isSafeInteger(bytes)) throw cursor.damaged(`has the absurd shape [${shape}]`);
+  const bytes = blockBytes(type, shape, (why) => cursor.damaged(why));
   if (offset % alignment !== 0) {
     throw cursor.damaged(`has the offset ${offset}, expected a multiple of ${alignment}`);
   }

@@ -1,9 +1,9 @@
 import { systemError, throwIfAborted, TroodonError } from "../errors.ts";
 import { BLOCK_FORMATS } from "./block_formats.ts";
-import { quoted, writeAll } from "./files.ts";
+import { quoted, replaceFile, writeAll } from "./files.ts";
 import { alignmentOf, alignUp, type GgufValue, NUMBER_ARRAYS, VALUE_TYPES } from "./gguf_values.ts";
 import { encodeLossless } from "./lossless_utf8.ts";
-import { weightCount } from "./tensor_layout.ts";
+import { blockBytes } from "./tensor_layout.ts";
 
 /** A tensor whose bytes are asked for only when its turn comes. */
 export interface TensorToWrite {
@@ -36,20 +36,17 @@ export async function writeGguf(
 ): Promise<void> {
   const values = new Map(metadata);
   if (alignment !== undefined) values.set("general.alignment", { type: "u32", value: alignment });
-  const temporary = `${path}.${crypto.randomUUID().slice(0, 8)}.tmp`;
   try {
-    {
+    await replaceFile(path, async (temporary) => {
       using file = await Deno.open(temporary, { write: true, createNew: true });
       for await (const chunk of contents(path, values, tensors)) {
         throwIfAborted(signal);
         await writeAll(file, chunk);
       }
       await file.sync();
-    }
-    throwIfAborted(signal);
-    await Deno.rename(temporary, path);
+      throwIfAborted(signal);
+    });
   } catch (error) {
-    await Deno.remove(temporary).catch(() => {}); // It may never have been made.
     throw systemError(`write "${path}"`, error);
   }
 }
@@ -102,15 +99,9 @@ async function* contents(
 }
 
 function sizeOf(path: string, { name, type, shape }: TensorToWrite): number {
-  if (!Object.hasOwn(BLOCK_FORMATS, type)) {
-    throw refusal(path, `tensor ${quoted(name)} has the type ${type}, which GGUF lacks`);
-  }
-  const block = BLOCK_FORMATS[type], row = shape.at(-1) ?? 1;
-  if (row % block.weights !== 0) {
-    const why = `has rows of ${row} weights, expected a multiple of ${block.weights} for ${type}`;
-    throw refusal(path, `tensor ${quoted(name)} ${why}`);
-  }
-  return weightCount(shape) / block.weights * block.bytes;
+  const refuse = (why: string) => refusal(path, `tensor ${quoted(name)} ${why}`);
+  if (!Object.hasOwn(BLOCK_FORMATS, type)) throw refuse(`has the type ${type}, which GGUF lacks`);
+  return blockBytes(type, shape, refuse);
 }
 
 /** Collects the fields of a header in a growing buffer. */

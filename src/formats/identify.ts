@@ -1,5 +1,5 @@
 import type { TroodonError } from "../errors.ts";
-import { invalidFile, type OpenFile } from "./files.ts";
+import { invalidFile, type OpenFile, quoted } from "./files.ts";
 
 /** What to do about weights that only PyTorch can read. */
 export const PICKLE_ADVICE = "use the model's safetensors or GGUF release, or convert it to one";
@@ -42,7 +42,14 @@ export function foreignFile(file: OpenFile, expected: string): TroodonError {
   const format = identify(file);
   if (format) return invalidFile(file.path, `it is a ${format} file, expected ${expected}`);
   const head = file.read(0, HEAD_BYTES);
-  const start = Array.from(head.subarray(0, 8), (byte) => byte.toString(16).padStart(2, "0"));
   return lookalikeError(file.path, head) ??
-    invalidFile(file.path, `it begins with the bytes ${start.join(" ")}, expected ${expected}`);
+    invalidFile(file.path, `it begins with ${describe(head)}, expected ${expected}`);
+}
+
+/** Text is shown as text: a failed download often saves the server's complaint. */
+function describe(head: Uint8Array): string {
+  const text = String.fromCharCode(...head);
+  if (/^[ -~\t\r\n]+$/.test(text)) return `the text ${quoted(text)}`;
+  const bytes = Array.from(head.subarray(0, 8), (byte) => byte.toString(16).padStart(2, "0"));
+  return `the bytes ${bytes.join(" ")}`;
 }

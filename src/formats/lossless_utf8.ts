@@ -15,15 +15,8 @@ export function decodeValid(bytes: Uint8Array): string | undefined {
 
 /** A string from which {@link encodeLossless} gets the same bytes back. */
 export function decodeLossless(bytes: Uint8Array): string {
-  const valid = decodeValid(bytes);
-  if (valid !== undefined) return valid;
-  let text = "";
-  for (let at = 0; at < bytes.length; at += 4096) {
-    const units = new Uint16Array(bytes.subarray(at, at + 4096));
-    for (let i = 0; i < units.length; i++) if (units[i] > 0x7f) units[i] += ESCAPE;
-    text += Reflect.apply(String.fromCharCode, undefined, units);
-  }
-  return text;
+  const escape = (byte: number) => String.fromCharCode(byte > 0x7f ? ESCAPE + byte : byte);
+  return decodeValid(bytes) ?? Array.from(bytes, escape).join("");
 }
 
 /** The inverse of {@link decodeLossless}. */

@@ -82,11 +82,15 @@ function readHeader(file: OpenFile): { header: JsonObject; start: number } {
   }
   const start = LENGTH_BYTES + Number(length);
   if (start > file.size) throw cutShort(file, "the header", start);
-  const text = decodeValid(file.read(LENGTH_BYTES, Number(length)));
+  // A wrong length shows at the header's end, which costs far less to read than all of it.
+  const tail = String.fromCharCode(
+    ...file.read(Math.max(LENGTH_BYTES, start - 16), Math.min(16, Number(length))),
+  );
+  const text = /(^|\})\s*$/.test(tail) ? decodeValid(file.read(LENGTH_BYTES, Number(length))) : "";
   try {
     return { header: JSON.parse(text ?? ""), start };
   } catch {
-    throw damaged(file.path, "its header is not valid JSON");
+    throw damaged(file.path, `its header of ${length} bytes is not valid JSON`);
   }
 }
 

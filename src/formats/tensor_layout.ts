@@ -1,9 +1,25 @@
+import { BLOCK_FORMATS } from "./block_formats.ts";
 import { cutShort, invalidFile, type OpenFile, quoted } from "./files.ts";
 import type { StoredTensor } from "./types.ts";
 
 /** The number of weights in a tensor of this shape. */
 export function weightCount(shape: readonly number[]): number {
   return shape.reduce((product, size) => product * size, 1);
+}
+
+/** The size of a tensor of a ggml type. `refuse` makes the error for a shape that has none. */
+export function blockBytes(
+  type: string,
+  shape: readonly number[],
+  refuse: (why: string) => Error,
+): number {
+  const block = BLOCK_FORMATS[type], row = shape.at(-1) ?? 1;
+  if (row % block.weights !== 0) {
+    throw refuse(`has rows of ${row} weights, expected a multiple of ${block.weights} for ${type}`);
+  }
+  const bytes = weightCount(shape) / block.weights * block.bytes;
+  if (!Number.isSafeInteger(bytes)) throw refuse(`has the absurd shape [${shape}]`);
+  return bytes;
 }
 
 /** Checks that a file's tensors lie inside it and apart, and returns them in the order stored. */

@@ -1,5 +1,5 @@
 // Changes to the cache. Each is atomic, since other processes read it meanwhile.
-import { splitPath } from "../formats/files.ts";
+import { replaceFile, splitPath } from "../formats/files.ts";
 import { pause } from "./retry.ts";
 
 const LOCK_POLL_MS = 100;
@@ -8,21 +8,9 @@ async function makeParent(path: string): Promise<void> {
   await Deno.mkdir(splitPath(path).folder, { recursive: true });
 }
 
-/** Has `make` create a temporary file, which then takes the place of `path`. */
-async function replace(path: string, make: (temporary: string) => Promise<void>): Promise<void> {
+export async function writeText(path: string, text: string): Promise<void> {
   await makeParent(path);
-  const temporary = `${path}.${crypto.randomUUID().slice(0, 8)}.tmp`;
-  try {
-    await make(temporary);
-    await Deno.rename(temporary, path);
-  } catch (error) {
-    await Deno.remove(temporary).catch(() => {}); // It may never have been made.
-    throw error;
-  }
-}
-
-export function writeText(path: string, text: string): Promise<void> {
-  return replace(path, (temporary) => Deno.writeTextFile(temporary, text));
+  await replaceFile(path, (temporary) => Deno.writeTextFile(temporary, text));
 }
 
 /** Takes the lock that `huggingface_hub` takes. It ends with the file's closing or the process. */
@@ -50,13 +38,14 @@ export async function lock(
  * Windows, on FAT and under a scoped `--allow-write`; there, as `huggingface_hub` does, a new blob
  * is moved, and one that other snapshots may use is copied.
  */
-export function placeBlob(
+export async function placeBlob(
   blob: string,
   path: string,
   { depth, isNew }: { depth: number; isNew: boolean },
 ): Promise<void> {
   const target = `${"../".repeat(depth)}blobs/${splitPath(blob).name}`;
-  return replace(path, async (temporary) => {
+  await makeParent(path);
+  await replaceFile(path, async (temporary) => {
     try {
       await Deno.symlink(target, temporary, { type: "file" });
     } catch {

@@ -18,7 +18,7 @@ export async function findCachedModel(cache: RepositoryCache): Promise<CachedMod
   const listing = cache.listing(commit);
   const selection = selectFiles(cache.name, listing ? [...listing.keys()] : cache.files(commit));
   if (selection instanceof TroodonError) {
-    return { state: "incomplete", why: "its config or weights are not there" };
+    return { state: "incomplete", why: `it has no ${cache.name.tag ?? "config or"} weights` };
   }
   const folder = cache.snapshotFolder(commit), path = checkpointPath(selection, folder);
   const missing = [...selection.files, ...await shardsOf(selection, folder)]

@@ -14,6 +14,7 @@ const MAX_PAGES = 1000;
 /** The commit that the model's revision stands for now. */
 export async function fetchCommit(hub: HubConnection): Promise<string> {
   const { repository, revision } = hub.name;
+  if (isGitId(revision)) return revision;
   const path = `api/models/${repository}/revision/${encodeURIComponent(revision)}`;
   const { json } = await fetchJson(hub, new URL(path, hub.endpoint));
   if (isJsonObject(json) && isGitId(json.sha)) return json.sha;
@@ -50,7 +51,7 @@ function toListed(
   { path, size, oid, lfs, xetHash }: JsonObject,
 ): [string, ListedFile] {
   const sha256 = isJsonObject(lfs) ? lfs.oid ?? null : undefined;
-  // Anyone may list a gated model, but its hashes are starred out.
+  // Anyone may list a gated model, but the hub may star out its hashes.
   if (typeof sha256 === "string" && sha256.startsWith("*")) throw gatedError(hub.name);
   const large = sha256 === undefined
     ? {}
