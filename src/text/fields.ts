@@ -13,6 +13,11 @@ function typeOf(value: unknown): string {
   return Array.isArray(value) ? "list" : value === null ? "null" : typeof value;
 }
 
+/** Whether a value is an id in a vocabulary of `size` tokens. */
+export function isId(value: unknown, size: number): value is number {
+  return typeof value === "number" && Number.isInteger(value) && value >= 0 && value < size;
+}
+
 /** Reads a tokenizer's settings, and names the one that is of the wrong type. */
 export class Fields {
   /** `place` is what leads to `values` in the file at `path`, such as `model.`. */
@@ -31,8 +36,8 @@ export class Fields {
 
   /** An id in a vocabulary of `size` tokens. */
   id(key: string, size: number): number {
-    const id = this.required(key, "number");
-    if (Number.isInteger(id) && id >= 0 && id < size) return id;
+    const id = this.values[key];
+    if (isId(id, size)) return id;
     throw this.wrong(key, `an id below ${size}`);
   }
 

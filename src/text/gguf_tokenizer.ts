@@ -1,17 +1,12 @@
 import type { GgufCheckpoint } from "../formats/types.ts";
 import type { AddedToken } from "./added_tokens.ts";
 import { bpeEncoder, rankByMerges, rankByScores } from "./bpe.ts";
+import { findEndIds, markControls } from "./controls.ts";
 import { Fields } from "./fields.ts";
 import { findWordRule } from "./gguf_word_rules.ts";
 import { compileOniguruma } from "./oniguruma.ts";
 import { inSequence, splitAt } from "./split.ts";
-import {
-  createTokenizer,
-  END_OF_TURN,
-  findEndIds,
-  type Tokenizer,
-  type TokenizerParts,
-} from "./tokenizer.ts";
+import { createTokenizer, type Tokenizer, type TokenizerParts } from "./tokenizer.ts";
 import {
   damaged,
   isBytePiece,
@@ -52,13 +47,8 @@ export function ggufTokenizer({ path, metadata }: GgufCheckpoint): Tokenizer | u
 
   const vocabulary = readVocabulary(fields, model === "gpt2");
   const { pieces } = vocabulary;
-  const id = (name: string, standard?: number) =>
-    `${name}_token_id` in fields.values
-      ? specialId(fields, `${name}_token_id`, pieces.length)
-      : model === "llama" && pieces.length > 2
-      ? standard
-      : undefined;
-  const named = { unk: id("unknown", 0), bos: id("bos", 1), eos: id("eos", 2), pad: id("padding") };
+  const id = (name: string) => specialId(fields, name, pieces.length);
+  const named = { unk: id("unknown"), bos: id("bos"), eos: id("eos"), pad: id("padding") };
   const { unk, bos, eos } = named;
   const ends = [eos, id("eot"), id("eom")];
   markControls(vocabulary, [unk, bos, ...ends]);
@@ -87,11 +77,16 @@ export function ggufTokenizer({ path, metadata }: GgufCheckpoint): Tokenizer | u
   });
 }
 
-/** Converters write "no such token" as -1, signed or not. */
-function specialId(fields: Fields, key: string, size: number): number | undefined {
-  return [-1, 0xffffffff].includes(fields.required(key, "number"))
-    ? undefined
-    : fields.id(key, size);
+const SENTENCEPIECE_IDS: Readonly<Record<string, number>> = { unknown: 0, bos: 1, eos: 2 };
+
+function specialId(fields: Fields, name: string, size: number): number | undefined {
+  const key = `${name}_token_id`;
+  const id = fields.optional(key, "number");
+  if (id === undefined) {
+    return fields.values.model === "llama" && size > 2 ? SENTENCEPIECE_IDS[name] : undefined;
+  }
+  // Converters write "no such token" as -1, signed or not.
+  return id === -1 || id === 0xffffffff ? undefined : fields.id(key, size);
 }
 
 function readVocabulary(fields: Fields, byteLevel: boolean): Vocabulary {
@@ -119,17 +114,6 @@ function perToken(fields: Fields, key: string, size: number): ArrayLike<number> 
     return numbers;
   }
   throw fields.wrong(key, `a number for each of the ${size} tokens`);
-}
-
-/** Many files give their special tokens an ordinary type, which would let any text yield them. */
-function markControls(vocabulary: Vocabulary, declared: readonly (number | undefined)[]): void {
-  // These two are ordinary markup in some vocabularies.
-  const known = END_OF_TURN.filter((text) => text !== "</s>" && text !== "<eos>");
-  for (const id of [...declared, ...known.map((text) => vocabulary.table.find(text))]) {
-    if (id !== undefined && vocabulary.isText(id) && /^[<[]./.test(vocabulary.pieces[id])) {
-      vocabulary.kinds[id] = Kind.control;
-    }
-  }
 }
 
 /** GGUF has no place to say that Phi-3's tokens swallow the white space after them. */

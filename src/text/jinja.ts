@@ -13,10 +13,8 @@ export interface Token {
 export interface Node {
   readonly type: string;
   readonly value?: unknown;
-  readonly operator?: Token;
   readonly filter?: Node;
   readonly callee?: Node;
-  readonly object?: Node;
   readonly property?: Node;
   readonly args?: readonly Node[];
 }

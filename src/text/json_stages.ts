@@ -1,6 +1,6 @@
 // The normalizer, pre-tokenizer and post-processor of a tokenizer.json.
 import { messageOf } from "../errors.ts";
-import type { Fields } from "./fields.ts";
+import { type Fields, isId } from "./fields.ts";
 import { compileOniguruma } from "./oniguruma.ts";
 import { BEHAVIORS, GPT2_WORDS, inSequence, splitAt, type Splitter } from "./split.ts";
 import type { TokenizerParts } from "./tokenizer.ts";
@@ -100,7 +100,7 @@ function templateFrame(step: Fields, size: number): Frame {
     const name = item.child("SpecialToken").required("id", "string");
     const token = step.child("special_tokens").child(name);
     return token.required("ids", "list").map((id) => {
-      if (typeof id === "number" && Number.isInteger(id) && id >= 0 && id < size) return id;
+      if (isId(id, size)) return id;
       throw token.wrong("ids", `ids below ${size}`);
     });
   };

@@ -1,31 +1,48 @@
+import type { JsonObject } from "../formats/types.ts";
 import type { AddedToken } from "./added_tokens.ts";
 import { bpeEncoder, rankByMerges } from "./bpe.ts";
-import type { Fields } from "./fields.ts";
+import { findEndIds, markControls } from "./controls.ts";
+import { type Fields, isId } from "./fields.ts";
+import type { BpeLists } from "./json_scan.ts";
 import { readFrame, readTextStages } from "./json_stages.ts";
-import { createTokenizer, findEndIds, type Tokenizer, type WordEncoder } from "./tokenizer.ts";
+import { createTokenizer, type Tokenizer, type WordEncoder } from "./tokenizer.ts";
 import { damaged, isBytePiece, Kind, shown, unsupported, Vocabulary } from "./vocabulary.ts";
 
 /** How many ids may lie unused. It keeps a damaged id from claiming gigabytes. */
 const SPARE_IDS = 1 << 16;
 
-/** The tokenizer that a tokenizer.json (`file`) and its tokenizer_config.json describe. */
-export function jsonTokenizer(file: Fields, config: Fields): Tokenizer {
+/**
+ * The tokenizer that a tokenizer.json (`file`) and its tokenizer_config.json describe. `scanned`
+ * has the vocabulary and merges if they were read apart from `file`.
+ */
+export function jsonTokenizer(
+  file: Fields,
+  config: Fields,
+  modelConfig: JsonObject,
+  scanned?: BpeLists,
+): Tokenizer {
   const model = file.child("model");
   checkModel(model);
+  const lists = scanned ?? readLists(model);
   const { byteLevel, ...stages } = readTextStages(file);
   const namedTokens = readNamedTokens(config);
-  const pieces = readPieces(model);
+  const pieces = placePieces(file.path, lists);
   const listed = readAddedTokens(file, config, pieces.length + SPARE_IDS);
   const vocabulary = readVocabulary(model, pieces, listed, byteLevel);
 
   const [bos, eos] = ["bos_token", "eos_token"].map((name) => {
-    if (!(name in namedTokens)) return undefined;
-    const id = vocabulary.table.find(namedTokens[name]);
-    if (id < 0) throw config.wrong(name, "a token of the vocabulary");
-    vocabulary.kinds[id] = Kind.control;
-    listed.set(id, { ...listed.get(id), id, text: pieces[id], control: true });
+    // GPT-2 gives these only as ids, in the model's configuration.
+    const declared = modelConfig[`${name}_id`];
+    if (!(name in namedTokens) && isId(declared, pieces.length) && listed.get(declared)?.control) {
+      namedTokens[name] = pieces[declared];
+    }
+    const id = name in namedTokens ? vocabulary.table.find(namedTokens[name]) : undefined;
+    if (id === -1) throw config.wrong(name, "a token of the vocabulary");
     return id;
   });
+  for (const id of markControls(vocabulary, [bos, eos])) {
+    listed.set(id, { ...listed.get(id), id, text: pieces[id], control: true });
+  }
   const frame = readFrame(file, pieces.length);
   const wanted = (name: string, id: number | undefined, standard: readonly number[]) => {
     const add = config.optional(`add_${name}`, "boolean");
@@ -37,7 +54,7 @@ export function jsonTokenizer(file: Fields, config: Fields): Tokenizer {
     ...stages,
     vocabulary,
     added: [...listed.values()],
-    encodeWord: readBpe(model, vocabulary),
+    encodeWord: readBpe(model, vocabulary, lists),
     prefix,
     suffix: wanted("eos_token", eos, frame.suffix),
     bos: bos ?? prefix[0],
@@ -66,18 +83,24 @@ function readNamedTokens({ values }: Fields): Record<string, string> {
   return Object.fromEntries(entries);
 }
 
+function readLists(model: Fields): BpeLists {
+  const vocab = model.required("vocab", "object");
+  const merges = model.required("merges", "list")
+    .map((merge) => Array.isArray(merge) && merge.length === 2 ? merge.join(" ") : merge);
+  return { texts: Object.keys(vocab), ids: Object.values(vocab), merges };
+}
+
 /** The model's pieces by id, with "" for an id that has none. */
-function readPieces(model: Fields): string[] {
-  const vocab = model.child("vocab");
-  const texts = Object.keys(vocab.values);
-  if (texts.length === 0) throw model.wrong("vocab", "some tokens");
+function placePieces(path: string, { texts, ids }: BpeLists): string[] {
+  if (texts.length === 0) throw damaged(path, "model.vocab is empty");
   const pieces = new Array<string>(texts.length).fill("");
-  for (const text of texts) {
-    const id = vocab.id(text, texts.length + SPARE_IDS);
-    if (pieces[id]) {
-      throw damaged(model.path, `${shown(text)} and ${shown(pieces[id])} both have the id ${id}`);
+  for (let i = 0; i < texts.length; i++) {
+    const id = ids[i];
+    if (!isId(id, texts.length + SPARE_IDS) || pieces[id]) {
+      const found = `the token ${shown(texts[i])} has the id ${shown(id)}`;
+      throw damaged(path, `${found}, expected one of its own near the other ${texts.length}`);
     }
-    setPiece(pieces, id, text);
+    setPiece(pieces, id, texts[i]);
   }
   return pieces;
 }
@@ -129,9 +152,7 @@ function readVocabulary(
   return new Vocabulary(model.path, pieces, kinds, byteLevel);
 }
 
-function readBpe(model: Fields, vocabulary: Vocabulary): WordEncoder {
-  const merges = model.required("merges", "list")
-    .map((merge) => Array.isArray(merge) && merge.length === 2 ? merge.join(" ") : merge);
+function readBpe(model: Fields, vocabulary: Vocabulary, { merges }: BpeLists): WordEncoder {
   const unknownText = model.optional("unk_token", "string");
   const unknown = unknownText ? vocabulary.table.find(unknownText) : undefined;
   if (unknown === -1) throw model.wrong("unk_token", "a token of the vocabulary");

@@ -1,11 +1,16 @@
-import { systemError, TroodonError } from "../errors.ts";
+import { TroodonError } from "../errors.ts";
+import { invalidFile, OpenFile, statIfPresent } from "../formats/files.ts";
 import { readJsonFile } from "../formats/json.ts";
 import type { Checkpoint } from "../formats/types.ts";
 import { type ChatTemplate, parseChatTemplate } from "./chat.ts";
 import { Fields } from "./fields.ts";
 import { ggufTokenizer } from "./gguf_tokenizer.ts";
+import { scanTokenizerJson } from "./json_scan.ts";
 import { jsonTokenizer } from "./json_tokenizer.ts";
 import type { Tokenizer } from "./tokenizer.ts";
+
+/** Several times the largest tokenizer.json in use. */
+const MAX_BYTES = 2 ** 28;
 
 /** Files of tokenizers that transformers can turn into a tokenizer.json. */
 const OLDER_FILES = ["tokenizer.model", "vocab.json", "merges.txt", "vocab.txt", "spiece.model"];
@@ -14,22 +19,26 @@ const OLDER_FILES = ["tokenizer.model", "vocab.json", "merges.txt", "vocab.txt",
 export async function loadTokenizer(checkpoint: Checkpoint): Promise<Tokenizer | undefined> {
   if (checkpoint.format === "gguf") return ggufTokenizer(checkpoint);
   const folder = checkpoint.path;
-  const [file, config, specialTokens] = await Promise.all(
-    ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
-      .map((name) => readJsonFile(`${folder}/${name}`)),
-  );
-  if (!file) return await refuseOlderFiles(folder);
+  const path = `${folder}/tokenizer.json`;
+  const bytes = await readIfPresent(path);
+  if (!bytes) return refuseOlderFiles(folder);
+  const scanned = scanTokenizerJson(bytes);
+  const file = scanned?.rest ?? await readJsonFile(path) ?? {};
+  const configPath = `${folder}/tokenizer_config.json`;
+  const config = {
+    ...await readJsonFile(`${folder}/special_tokens_map.json`),
+    ...await readJsonFile(configPath),
+  };
   return jsonTokenizer(
-    new Fields(`${folder}/tokenizer.json`, file),
-    new Fields(`${folder}/tokenizer_config.json`, { ...specialTokens, ...config }),
+    new Fields(path, file),
+    new Fields(configPath, config),
+    checkpoint.config,
+    scanned?.lists,
   );
 }
 
-async function refuseOlderFiles(folder: string): Promise<undefined> {
-  const found = [];
-  for (const name of OLDER_FILES) {
-    if (await ifPresent(`${folder}/${name}`, Deno.stat)) found.push(name);
-  }
+function refuseOlderFiles(folder: string): undefined {
+  const found = OLDER_FILES.filter((name) => statIfPresent(`${folder}/${name}`));
   if (found.length === 0) return undefined;
   throw new TroodonError(
     "unsupported",
@@ -50,8 +59,8 @@ export async function loadChatTemplate(checkpoint: Checkpoint): Promise<ChatTemp
 }
 
 async function folderTemplate(folder: string): Promise<string | undefined> {
-  const source = await ifPresent(`${folder}/chat_template.jinja`, Deno.readTextFile);
-  if (source !== undefined) return source;
+  const source = await readIfPresent(`${folder}/chat_template.jinja`);
+  if (source) return new TextDecoder().decode(source);
   for (const path of [`${folder}/tokenizer_config.json`, `${folder}/chat_template.json`]) {
     const file = new Fields(path, await readJsonFile(path) ?? {});
     const found = Array.isArray(file.values.chat_template)
@@ -73,14 +82,9 @@ function defaultTemplate(file: Fields): string {
   );
 }
 
-async function ifPresent<T>(
-  path: string,
-  read: (path: string) => Promise<T>,
-): Promise<T | undefined> {
-  try {
-    return await read(path);
-  } catch (error) {
-    if (error instanceof Deno.errors.NotFound) return undefined;
-    throw systemError(`read "${path}"`, error);
-  }
+async function readIfPresent(path: string): Promise<Uint8Array | undefined> {
+  if (!statIfPresent(path)) return undefined;
+  using file = await OpenFile.open(path);
+  if (file.size <= MAX_BYTES) return file.read(0, file.size);
+  throw invalidFile(path, `it has ${file.size} bytes, expected at most ${MAX_BYTES}`);
 }

@@ -1,6 +1,17 @@
 /** How soon `word[start, middle)` joins `word[middle, end)`: lowest first, `Infinity` for never. */
 export type PairRank = (word: string, start: number, middle: number, end: number) => number;
 
+function workspace(size: number) {
+  return {
+    next: new Int32Array(size),
+    previous: new Int32Array(size),
+    ranks: new Float64Array(size),
+  };
+}
+
+/** Allocating typed arrays would cost a short word more than its merging does. */
+const shared = workspace(256);
+
 /**
  * Cuts a word into characters, then joins the best pair of neighbours until none is left, the
  * leftmost among equals. Returns where each part ends. Takes O(n log n) time.
@@ -8,9 +19,7 @@ export type PairRank = (word: string, start: number, middle: number, end: number
 export function mergeParts(word: string, rank: PairRank): number[] {
   const length = word.length;
   // A part goes by its first index. `ranks` is that of the part joined with the next one.
-  const next = new Int32Array(length);
-  const previous = new Int32Array(length + 1);
-  const ranks = new Float64Array(length);
+  const { next, previous, ranks } = length < shared.next.length ? shared : workspace(length + 1);
   const queue = new PairQueue();
 
   function offer(start: number): void {

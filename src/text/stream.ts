@@ -1,5 +1,6 @@
 import { TroodonError } from "../errors.ts";
 import type { Tokenizer } from "./tokenizer.ts";
+import { shown } from "./vocabulary.ts";
 
 /** How a {@link TextStream} begins and ends. */
 export interface TextStreamOptions {
@@ -23,7 +24,7 @@ export class TextStream {
     if (!Array.isArray(stop) || !stop.every(isText)) {
       throw new TroodonError(
         "invalid_argument",
-        `Cannot stop at ${JSON.stringify(stop)}: expected a list of non-empty strings`,
+        `Cannot stop at ${shown(stop)}: expected a list of non-empty strings`,
       );
     }
     this.#tokenizer = tokenizer;

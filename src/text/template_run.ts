@@ -1,5 +1,5 @@
 import { Interpreter, type Node, type Scope, toValue, type Value } from "./jinja.ts";
-import { foreignText, join, locate, type MixedText, ownText, strip } from "./mixed_text.ts";
+import { foreignText, join, locate, type MixedText, ownText, slice, strip } from "./mixed_text.ts";
 
 /** Statements that write nothing themselves, though the statements inside them may. */
 const SILENT = new Set(["If", "For", "Set", "Macro"]);
@@ -10,7 +10,7 @@ const SILENT = new Set(["If", "For", "Set", "Macro"]);
  * message into a control token. Where the library differs from Python's Jinja, this follows Python.
  */
 export class TemplateRun extends Interpreter {
-  /** The text of the last comment that was passed: the place of the tag that is running. */
+  /** Where the running tag is, from the comment that the parser put before each tag. */
   place = "";
   readonly #known = new WeakMap<Value, MixedText>();
   #output: MixedText[] = [];
@@ -30,13 +30,15 @@ export class TemplateRun extends Interpreter {
   }
 
   override evaluateBlock(statements: readonly Node[], scope: Scope): Value {
-    const outer = this.#output;
-    this.#output = [];
+    const [output, siblings] = [this.#output, this.#operands];
+    [this.#output, this.#operands] = [[], []];
     try {
       this.renderBlock(statements, scope);
-      return this.stringValue(join(this.#output));
+      const value = this.stringValue(join(this.#output));
+      siblings.push(value);
+      return value;
     } finally {
-      this.#output = outer;
+      [this.#output, this.#operands] = [output, siblings];
     }
   }
 
@@ -73,6 +75,13 @@ export class TemplateRun extends Interpreter {
     if (operands.includes(result)) return result;
     if (node.type === "BinaryExpression" && result.type === "StringValue") {
       return this.stringValue(join(operands.map((operand) => this.textOf(operand))));
+    }
+    if (node.property?.type === "SliceExpression" && result.type === "StringValue") {
+      const [subject, start, , step] = operands;
+      if (step.value !== undefined) return result;
+      const whole = this.textOf(subject);
+      const from = [...whole.text].slice(0, Number(start.value ?? 0)).join("").length;
+      return this.stringValue(slice(whole, from, from + String(result).length));
     }
     if (node.filter) {
       const name = (node.filter.callee ?? node.filter).value;
@@ -115,6 +124,11 @@ export class TemplateRun extends Interpreter {
         const parts = locate(whole, whole.text.split(first.text), first.text.length);
         return this.stringValue(join(parts, second));
       }
+      case "upper":
+      case "lower":
+      case "title":
+      case "capitalize":
+        return whole.own === whole.text ? this.stringValue(ownText(String(result))) : result;
       default:
         return result;
     }

@@ -2,7 +2,7 @@ import { TroodonError } from "../errors.ts";
 import { type AddedToken, AddedTokens } from "./added_tokens.ts";
 import type { MixedText } from "./mixed_text.ts";
 import type { Splitter } from "./split.ts";
-import { Kind, type Vocabulary } from "./vocabulary.ts";
+import type { Vocabulary } from "./vocabulary.ts";
 
 /** Turns text into a model's token ids, and ids into bytes. */
 export interface Tokenizer {
@@ -94,43 +94,4 @@ export function createTokenizer(parts: TokenizerParts): Tokenizer {
     encodeMixed,
     bytes: (id) => vocabulary.bytes(id),
   };
-}
-
-/** Spellings that mean "the turn is over" in every vocabulary that has them as control tokens. */
-export const END_OF_TURN: readonly string[] = [
-  "</s>",
-  "<eos>",
-  "<EOT>",
-  "[EOS]",
-  "[EOT]",
-  "[e~[",
-  "<end_of_turn>",
-  "<end_of_utterance>",
-  "<turn|>",
-  "<|call|>",
-  "<|calls|>",
-  "<|end|>",
-  "<|end_of_text|>",
-  "<|endoftext|>",
-  "<|eom_id|>",
-  "<|eot_id|>",
-  "<|flush|>",
-  "<|im_end|>",
-  "<|return|>",
-  "<|tool_response>",
-  "<｜end▁of▁sentence｜>",
-];
-
-/** The declared end ids, and the control tokens that are known to end a turn. */
-export function findEndIds(
-  vocabulary: Vocabulary,
-  declared: readonly (number | undefined)[],
-): number[] {
-  const known = new Map(
-    END_OF_TURN.map((text) => [text, vocabulary.table.find(text)] as const)
-      .filter(([, id]) => vocabulary.kinds[id] === Kind.control),
-  );
-  // Where a reply has several channels, <|end|> closes only one of them.
-  if (known.has("<|return|>") || known.has("<|flush|>")) known.delete("<|end|>");
-  return [...new Set([...declared.filter((id) => id !== undefined), ...known.values()])];
 }

@@ -1,4 +1,5 @@
 import { TroodonError } from "../errors.ts";
+import { encodeLossless } from "../formats/lossless_utf8.ts";
 import { StringTable } from "./string_table.ts";
 
 /** What a token is for. The numbers are SentencePiece's, which GGUF stores. */
@@ -22,7 +23,8 @@ export function unsupported(path: string, feature: string, expected: string): Tr
 
 /** A value from a file, short enough for a message. */
 export function shown(value: unknown): string {
-  const text = JSON.stringify(value) ?? "missing";
+  if (value === undefined) return "missing";
+  const text = Deno.inspect(value, { depth: 1, iterableLimit: 4, breakLength: Infinity });
   return text.length > 60 ? `${text.slice(0, 60)}…` : text;
 }
 
@@ -41,6 +43,7 @@ function byteAlphabet(): string[] {
 const ALPHABET = byteAlphabet();
 const BYTE_OF = new Map(ALPHABET.map((character, byte) => [character, byte]));
 const utf8 = new TextEncoder();
+const scratch = new Uint8Array(1024);
 
 /** The pieces of a tokenizer by id, and the bytes that they stand for. */
 export class Vocabulary {
@@ -76,8 +79,10 @@ export class Vocabulary {
   /** A word in the characters that pieces are written in. */
   spell(word: string): string {
     if (!this.byteLevel) return word;
+    const bytes = 3 * word.length <= scratch.length ? scratch : new Uint8Array(3 * word.length);
+    const { written } = utf8.encodeInto(word, bytes);
     let spelled = "";
-    for (const byte of utf8.encode(word)) spelled += ALPHABET[byte];
+    for (let i = 0; i < written; i++) spelled += ALPHABET[bytes[i]];
     return spelled;
   }
 
@@ -86,10 +91,10 @@ export class Vocabulary {
     const piece = this.pieces[id];
     if (this.kinds[id] === Kind.byte) return Uint8Array.of(parseInt(piece.slice(3, 5), 16));
     if (!this.isText(id)) return new Uint8Array();
-    if (!this.byteLevel) return utf8.encode(piece.replaceAll(SPACE_MARK, " "));
+    if (!this.byteLevel) return encodeLossless(piece.replaceAll(SPACE_MARK, " "));
     const bytes = Array.from(piece, (character) => BYTE_OF.get(character) ?? -1);
     const literal = this.kinds[id] === Kind.added || bytes.includes(-1);
-    return literal ? utf8.encode(piece) : Uint8Array.from(bytes);
+    return literal ? encodeLossless(piece) : Uint8Array.from(bytes);
   }
 }
 
