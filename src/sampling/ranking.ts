@@ -38,13 +38,7 @@ export function tokenReaching(
 ): number {
   if (ids.length <= SORT_LIMIT) return walk(sortByRank(ids, logits), target, weights);
 
-  let high = -Infinity;
-  let low = Infinity;
-  for (let i = 0; i < ids.length; i++) {
-    const logit = logits[ids[i]];
-    if (logit > high) high = logit;
-    if (logit < low) low = logit;
-  }
+  const { high, low } = extent(ids, logits);
   if (high === low) return walk(ids, target, weights);
 
   // Split the range of logits evenly, and search on in the bucket where the target is reached.
@@ -59,11 +53,25 @@ export function tokenReaching(
   }
   let bucket = 0;
   while (bucket < BUCKETS - 1 && totals[bucket] < target) target -= totals[bucket++];
+  return tokenReaching(membersOf(bucket, ids, indices), logits, target, weights);
+}
 
+function extent(ids: Int32Array, logits: Float32Array): { high: number; low: number } {
+  let high = -Infinity;
+  let low = Infinity;
+  for (let i = 0; i < ids.length; i++) {
+    const logit = logits[ids[i]];
+    if (logit > high) high = logit;
+    if (logit < low) low = logit;
+  }
+  return { high, low };
+}
+
+function membersOf(bucket: number, ids: Int32Array, indices: Uint16Array): Int32Array {
   const members = bucketMembers(ids.length);
   let count = 0;
   for (let i = 0; i < ids.length; i++) if (indices[i] === bucket) members[count++] = ids[i];
-  return tokenReaching(members.subarray(0, count), logits, target, weights);
+  return members.subarray(0, count);
 }
 
 /** Drops, in place, the tokens that rank after one with this `logit` and `id`. */
