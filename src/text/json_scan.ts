@@ -67,7 +67,8 @@ function scanList(bytes: Uint8Array, at: number, shape: string) {
   const numbers: number[] = [];
   // The strings go end to end into one buffer, to be decoded at once. `ends` counts UTF-16 units.
   const kept = new Uint8Array(bytes.length - at);
-  const ends: number[] = [];
+  const ends = new Int32Array(kept.length / 3);
+  let count = 0;
   let keptBytes = 0;
   let units = 0;
 
@@ -76,7 +77,7 @@ function scanList(bytes: Uint8Array, at: number, shape: string) {
     while (byte <= SPACE) byte = bytes[at++];
     const expected = steps[step];
     if (step === last) {
-      ends.push(units - 1);
+      ends[count++] = units - 1;
       if (byte === COMMA) {
         step = 0;
         continue;
@@ -100,16 +101,19 @@ function scanList(bytes: Uint8Array, at: number, shape: string) {
       units++;
     }
   }
-  return { strings: cut(utf8.decode(kept.subarray(0, keptBytes)), ends), numbers, end: at };
+  const strings = cut(utf8.decode(kept.subarray(0, keptBytes)), ends.subarray(0, count));
+  return { strings, numbers, end: at };
 }
 
 /** Cuts text at `ends`, where it has a space, and resolves the escapes in the few strings that have any. */
-function cut(text: string, ends: readonly number[]): string[] {
+function cut(text: string, ends: Int32Array): string[] {
+  const strings = new Array<string>(ends.length);
   let escape = text.indexOf("\\");
-  return ends.map((end, i) => {
-    const string = text.slice(i === 0 ? 0 : ends[i - 1] + 1, end);
-    if (escape < 0 || escape >= end) return string;
-    escape = text.indexOf("\\", end);
-    return JSON.parse(`"${string}"`);
-  });
+  for (let i = 0, start = 0; i < ends.length; start = ends[i++] + 1) {
+    strings[i] = text.slice(start, ends[i]);
+    if (escape < 0 || escape >= ends[i]) continue;
+    strings[i] = JSON.parse(`"${strings[i]}"`);
+    escape = text.indexOf("\\", ends[i]);
+  }
+  return strings;
 }

@@ -4,6 +4,7 @@ import { type Fields, isId } from "./fields.ts";
 import { compileOniguruma } from "./oniguruma.ts";
 import { BEHAVIORS, GPT2_WORDS, inSequence, splitAt, type Splitter } from "./split.ts";
 import type { TokenizerParts } from "./tokenizer.ts";
+import { normalizeUnicode } from "./unicode_forms.ts";
 import { damaged, shown, SPACE_MARK, unsupported } from "./vocabulary.ts";
 
 type Normalizer = TokenizerParts["normalize"];
@@ -11,10 +12,10 @@ type Frame = Pick<TokenizerParts, "prefix" | "suffix">;
 type Readers<T> = Readonly<Record<string, (step: Fields) => T>>;
 
 const NORMALIZERS: Readers<Normalizer> = {
-  NFC: () => (text) => text.normalize("NFC"),
-  NFD: () => (text) => text.normalize("NFD"),
-  NFKC: () => (text) => text.normalize("NFKC"),
-  NFKD: () => (text) => text.normalize("NFKD"),
+  NFC: () => (text) => normalizeUnicode(text, "NFC"),
+  NFD: () => (text) => normalizeUnicode(text, "NFD"),
+  NFKC: () => (text) => normalizeUnicode(text, "NFKC"),
+  NFKD: () => (text) => normalizeUnicode(text, "NFKD"),
   // Character by character, so a sigma at the end of a word is like any other.
   Lowercase: () => (text) => text.replaceAll("Σ", "σ").toLowerCase(),
   Prepend(step) {

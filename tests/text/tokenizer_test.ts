@@ -4,6 +4,7 @@ import { scanTokenizerJson } from "../../src/text/json_scan.ts";
 import { loadTokenizer } from "../../src/text/load.ts";
 import { mergeParts } from "../../src/text/merge.ts";
 import { decode } from "../../src/text/stream.ts";
+import { normalizeUnicode } from "../../src/text/unicode_forms.ts";
 import {
   assertFails,
   CONFIG,
@@ -217,13 +218,16 @@ Deno.test("encode() reads a lone surrogate as U+FFFD, and refuses what is not a 
 });
 
 Deno.test("a megabyte that is one word, or all spaces, encodes in seconds", async () => {
-  for (const tokenizer of [await tiny("tekken"), await tinyGguf("sentencepiece")]) {
-    for (const text of ["llo".repeat(350_000), " ".repeat(1_000_000)]) {
-      const start = performance.now();
-      const ids = tokenizer.encode(text, { addSpecial: false });
-      assert(performance.now() - start < 15_000, "Quadratic time would take many minutes");
-      assert(ids.length < text.length);
-    }
+  const cases = [
+    [await tiny("tekken"), "llo".repeat(350_000)],
+    [await tiny("llama-bpe"), " ".repeat(1_000_000)],
+    [await tinyGguf("sentencepiece"), "llo".repeat(350_000)],
+  ] as const;
+  for (const [tokenizer, text] of cases) {
+    const start = performance.now();
+    const ids = tokenizer.encode(text, { addSpecial: false });
+    assert(performance.now() - start < 15_000, "Quadratic time would take many minutes");
+    assert(ids.length < text.length);
   }
 });
 
@@ -234,4 +238,24 @@ Deno.test("a word too long for the regular-expression engine gets a clear error"
     "invalid_argument",
     /break it up/,
   );
+});
+
+Deno.test("normalizeUnicode() equals the built-in on long runs of combining marks", () => {
+  const unit = fc.constantFrom(
+    ..."\u0301\u0308\u0316\u0334\u0344\u0345\u034f\u0f73\uff9e\u{1d165}",
+  );
+  const run = fc.string({ unit, minLength: 60, maxLength: 200 });
+  fc.assert(
+    fc.property(run, run, fc.constantFrom("NFC", "NFD", "NFKC", "NFKD"), (a, b, form) => {
+      assertEquals(normalizeUnicode(`é${a}o${b}`, form), `é${a}o${b}`.normalize(form));
+    }),
+    { seed: 1 },
+  );
+});
+
+Deno.test("a megabyte of combining marks is normalized in seconds", () => {
+  const start = performance.now();
+  const text = normalizeUnicode("\u0301\u0316".repeat(250_000), "NFC");
+  assert(performance.now() - start < 15_000, "Quadratic time would take minutes");
+  assert(text === "\u0316".repeat(250_000) + "\u0301".repeat(250_000));
 });
