@@ -9,3 +9,11 @@ export interface Progress {
   /** The value of `done` at the end of this stage. */
   readonly total: number;
 }
+
+/** What every slow call accepts. */
+export interface SlowOptions {
+  /** Called as the work goes on. */
+  readonly onProgress?: (progress: Progress) => void;
+  /** Stops the work, which then fails with the code `aborted`. */
+  readonly signal?: AbortSignal;
+}

@@ -46,3 +46,8 @@ export const BLOCK_FORMATS: Readonly<Record<string, BlockFormat>> = {
   q1_0: { id: 41, weights: 128, bytes: 18 },
   q2_0: { id: 42, weights: 64, bytes: 18 },
 };
+
+/** The bytes that `weights` weights take, which must be a whole number of blocks. */
+export function rowBytes(format: string, weights: number): number {
+  return weights / BLOCK_FORMATS[format].weights * BLOCK_FORMATS[format].bytes;
+}

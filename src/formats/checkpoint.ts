@@ -16,7 +16,7 @@ export async function openCheckpoint(path: string): Promise<Checkpoint> {
 }
 
 async function openFile(path: string): Promise<Checkpoint> {
-  using file = await OpenFile.open(path);
+  using file = OpenFile.open(path);
   const format = identify(file);
   if (format === "gguf") return await readGguf(path);
   if (!format) throw foreignFile(file, "a GGUF or safetensors file, or a model's folder");
@@ -55,7 +55,7 @@ async function modelsIn(folder: string, names: readonly string[]): Promise<strin
   const unnamed = [];
   for (const name of names.filter((name) => !/^\.|\.gguf$|mmproj/i.test(name))) {
     if (!statIfPresent(`${folder}/${name}`)?.isFile) continue;
-    using file = await OpenFile.open(`${folder}/${name}`);
+    using file = OpenFile.open(`${folder}/${name}`);
     if (identify(file) === "gguf") unnamed.push(name);
   }
   return unnamed;

@@ -59,10 +59,10 @@ export class OpenFile {
     this.#file = file;
   }
 
-  static async open(path: string): Promise<OpenFile> {
+  static open(path: string): OpenFile {
     try {
       // Checked first, because opening a pipe would wait for a writer.
-      const { isFile, isDirectory, size } = await Deno.stat(path);
+      const { isFile, isDirectory, size } = Deno.statSync(path);
       if (!isFile) throw invalidFile(path, `it is a ${isDirectory ? "folder" : "pipe or device"}`);
       return new OpenFile(path, size, Deno.openSync(path));
     } catch (error) {

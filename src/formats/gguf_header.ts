@@ -25,7 +25,7 @@ export interface GgufHeader {
 
 /** Reads and checks everything in one file that comes before the weights. */
 export async function readGgufHeader(path: string): Promise<GgufHeader> {
-  using file = await OpenFile.open(path);
+  using file = OpenFile.open(path);
   if (identify(file) !== "gguf") throw foreignFile(file, "a GGUF file");
   const cursor = new GgufCursor(file);
   cursor.bytes("GGUF".length);

@@ -16,7 +16,7 @@ export function isJsonObject(value: unknown): value is JsonObject {
  */
 export async function readJsonFile(path: string): Promise<JsonObject | undefined> {
   if (!statIfPresent(path)) return undefined;
-  using file = await OpenFile.open(path);
+  using file = OpenFile.open(path);
   if (file.size > MAX_BYTES) {
     throw invalidFile(path, `it has ${file.size} bytes, expected JSON of at most ${MAX_BYTES}`);
   }

@@ -16,7 +16,7 @@ function damaged(path: string, why: string): TroodonError {
 
 /** Reads the tensor directory of one safetensors file. */
 export async function readSafetensors(path: string): Promise<Map<string, StoredTensor>> {
-  using file = await OpenFile.open(path);
+  using file = OpenFile.open(path);
   if (identify(file) !== "safetensors") throw foreignFile(file, "a safetensors file");
   const { header, start } = readHeader(file);
   const entries = Object.entries(header).filter(([name]) => name !== "__metadata__");

@@ -84,7 +84,7 @@ function defaultTemplate(file: Fields): string {
 
 async function readIfPresent(path: string): Promise<Uint8Array | undefined> {
   if (!statIfPresent(path)) return undefined;
-  using file = await OpenFile.open(path);
+  using file = OpenFile.open(path);
   if (file.size <= MAX_BYTES) return file.read(0, file.size);
   throw invalidFile(path, `it has ${file.size} bytes, expected at most ${MAX_BYTES}`);
 }

@@ -1,0 +1,98 @@
+import { dirname, resolve } from "node:path";
+import { environment } from "../src/environment.ts";
+import { systemError, throwIfAborted, TroodonError } from "../src/errors.ts";
+import type { SlowOptions } from "../src/progress.ts";
+import { SOURCES } from "./sources.ts";
+import type { Target } from "./targets.ts";
+
+const USUAL_COMPILERS = [["cc"], ["gcc"], ["clang"]];
+const PLATFORM_FLAGS = Deno.build.os === "windows" ? [] : ["-fPIC", "-pthread"];
+// Unloading the library under a running thread would crash the process as it exits.
+const LINK_FLAGS = Deno.build.os === "linux" ? ["-Wl,-z,nodelete", "-lm"] : [];
+
+async function spawn([program, ...args]: string[]): Promise<Deno.CommandOutput> {
+  try {
+    return await new Deno.Command(program, { args }).output();
+  } catch (error) {
+    if (!(error instanceof Deno.errors.NotCapable)) throw error;
+    // `--allow-run=cc` refuses to pass on variables such as LD_LIBRARY_PATH.
+    const env = { PATH: environment("PATH") ?? "" };
+    return await new Deno.Command(program, { args, clearEnv: true, env }).output();
+  }
+}
+
+async function findCompiler(chosen: string[]): Promise<string[]> {
+  for (const candidate of chosen.length ? [chosen] : USUAL_COMPILERS) {
+    try {
+      await spawn([...candidate, "--version"]);
+      return candidate;
+    } catch (error) {
+      // Deno reports a PATH that is not set with an error of no particular kind.
+      if (error instanceof Deno.errors.NotFound || !environment("PATH")) continue;
+      throw systemError(`run the C compiler "${candidate[0]}"`, error);
+    }
+  }
+  const found = chosen.length
+    ? `the C compiler "${chosen[0]}" that CC names was not found`
+    : "no C compiler (cc, gcc or clang) is on PATH";
+  throw new TroodonError(
+    "no_compiler",
+    `Cannot build the native library: ${found}; install gcc, clang or zig (for instance with ` +
+      `"apt install gcc", "xcode-select --install" or from conda-forge), and name it in CC if need be`,
+  );
+}
+
+async function runCompiler(compiler: string[], args: string[], target: Target): Promise<void> {
+  const { success, code, stderr } = await spawn([...compiler, ...PLATFORM_FLAGS, ...args]);
+  if (success) return;
+  const report = new TextDecoder().decode(stderr).trim().split("\n").slice(0, 12).join("\n");
+  throw new TroodonError(
+    "build_failed",
+    `Cannot build the native library "${target.name}": ${compiler.join(" ")} exited with ` +
+      `${code}; it needs gcc 11, clang 12 or later, which CC can name\n${report}`.trimEnd(),
+  );
+}
+
+/** Builds beside `path` and then renames, so that processes which start together are safe. */
+export async function compile(
+  target: Target,
+  chosenCompiler: string[],
+  path: string,
+  { onProgress, signal }: SlowOptions,
+): Promise<void> {
+  const compiler = await findCompiler(chosenCompiler);
+  await Deno.mkdir(dirname(path), { recursive: true });
+  const work = resolve(await Deno.makeTempDir({ dir: dirname(path), prefix: "build-" }));
+  try {
+    for (const [name, text] of Object.entries(SOURCES)) {
+      Deno.mkdirSync(dirname(`${work}/${name}`), { recursive: true });
+      Deno.writeTextFileSync(`${work}/${name}`, text);
+    }
+    // The files that instantiate the integer tile take the longest, so they start first.
+    const units = Object.keys(SOURCES)
+      .filter((name) => name.startsWith(`${target.folder}/`) && name.endsWith(".c"))
+      .sort((a, b) => Number(b.endsWith("_formats.c")) - Number(a.endsWith("_formats.c")))
+      .map((name) => `${work}/${name}`);
+    const queue = units.values();
+    const progress = { stage: "build", name: target.name, total: units.length } as const;
+    let done = 0;
+    onProgress?.({ ...progress, done });
+    const outcomes = await Promise.allSettled(
+      Array.from({ length: navigator.hardwareConcurrency }, async () => {
+        for (const unit of queue) {
+          throwIfAborted(signal);
+          await runCompiler(compiler, [...target.flags, "-c", unit, "-o", `${unit}.o`], target);
+          onProgress?.({ ...progress, done: ++done });
+        }
+      }),
+    );
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    const library = `${work}/library.out`;
+    const objects = units.map((unit) => `${unit}.o`);
+    const link = [...target.flags, "-shared", ...objects, ...LINK_FLAGS, "-o", library];
+    await runCompiler(compiler, link, target);
+    await Deno.rename(library, path);
+  } finally {
+    await Deno.remove(work, { recursive: true });
+  }
+}

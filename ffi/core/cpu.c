@@ -1,0 +1,56 @@
+// Which instruction sets this CPU has and the operating system has switched on.
+#include "../layout.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+typedef struct {
+  unsigned a, b, c, d;
+} registers;
+
+static registers identify(unsigned leaf, unsigned subleaf) {
+  registers r = {0};
+  __get_cpuid_count(leaf, subleaf, &r.a, &r.b, &r.c, &r.d);
+  return r;
+}
+
+static bool has_all(unsigned found, unsigned wanted) { return (found & wanted) == wanted; }
+
+static bool supports(int isa) {
+  enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6, AVX_VNNI = 1 << 4, AVX512_VNNI = 1 << 11 };
+  if (!has_all(identify(1, 0).c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return false;
+  unsigned saved_state = 0;
+  __asm__("xgetbv" : "=a"(saved_state) : "c"(0) : "edx");
+  const registers extended = identify(7, 0);
+  if (!has_all(saved_state, YMM_STATE) || !has_all(extended.b, bit_AVX2)) return false;
+  if (isa == TRD_ISA_AVXVNNI) return extended.a >= 1 && has_all(identify(7, 1).a, AVX_VNNI);
+  if (isa != TRD_ISA_AVX512) return isa == TRD_ISA_AVX2;
+  return has_all(saved_state, ZMM_STATE) && has_all(extended.c, AVX512_VNNI) &&
+         has_all(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | 1U << 31 /* VL */);
+}
+
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static bool supports(int isa) {
+  enum { DOT_PRODUCT = 1 << 20 };
+  return isa == TRD_ISA_NEON && getauxval(AT_HWCAP) & DOT_PRODUCT;
+}
+
+#elif defined(__aarch64__) && defined(__APPLE__)
+// Every Apple silicon Mac has the dot-product extension.
+static bool supports(int isa) { return isa == TRD_ISA_NEON; }
+
+#elif defined(__aarch64__) && defined(_WIN32)
+#include <windows.h>
+
+static bool supports(int isa) {
+  enum { DOT_PRODUCT = 43 };
+  return isa == TRD_ISA_NEON && IsProcessorFeaturePresent(DOT_PRODUCT);
+}
+
+#else
+static bool supports(int isa) { return false; }
+#endif
+
+int32_t trd_cpu_supports(int32_t isa) { return isa == TRD_ISA_SCALAR || supports(isa); }

@@ -1,0 +1,65 @@
+// The state that the core's files share, and the ops that trd_run calls.
+#ifndef TRD_ENGINE_H
+#define TRD_ENGINE_H
+
+#include <stdatomic.h>
+
+#include "../kernels.h"
+#include "pool.h"
+
+typedef struct {
+  _Alignas(64) uint8_t kernel[KERNEL_SCRATCH_BYTES];
+  float sums[RUN_ROWS * TRD_STRIP_COLUMNS];
+} thread_scratch;
+
+// Grows to the largest size asked of it and keeps nothing when it does.
+typedef struct {
+  uint8_t *bytes;
+  size_t size;
+} trd_buffer;
+
+// Null if the memory cannot be had.
+void *trd_reserve(trd_buffer *buffer, size_t size);
+void trd_discard(trd_buffer *buffer);
+
+struct trd_engine {
+  const trd_kernels *kernels;
+  trd_pool *pool;
+  thread_scratch *scratch;
+  int threads;
+  _Atomic int cancelled;
+  _Atomic int64_t bytes_loaded;
+  // The current op's list of tasks, and its quantized activations.
+  trd_buffer plan;
+  trd_buffer codes;
+};
+
+// One op at work on one step.
+typedef struct {
+  trd_engine *engine;
+  const trd_step *step;
+  const void *arguments;
+  int rows;
+} op_call;
+
+// Calls `visit` for each of `rows` rows, on as many threads as rows of this width deserve.
+void trd_each_row(trd_engine *engine, void (*visit)(const void *job, size_t row), const void *job,
+                  int rows, int width);
+
+trd_status trd_run_gather(const op_call *call);
+trd_status trd_run_pick(const op_call *call);
+trd_status trd_run_matmul(const op_call *call);
+trd_status trd_run_norm(const op_call *call);
+trd_status trd_run_map(const op_call *call);
+trd_status trd_run_angles(const op_call *call);
+trd_status trd_run_rope(const op_call *call);
+trd_status trd_run_kv_write(const op_call *call);
+trd_status trd_run_attend(const op_call *call);
+trd_status trd_run_route(const op_call *call);
+trd_status trd_run_combine(const op_call *call);
+
+// Writes `count` floats, a whole number of blocks, as GGUF stores `format`.
+void trd_encode_blocks(const trd_kernels *kernels, const float *x, int count, int format,
+                       uint8_t *out);
+
+#endif

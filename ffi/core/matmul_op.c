@@ -1,0 +1,158 @@
+// Cuts a matmul into tasks. A slot is one product of a row with one expert's matrix; a plain matmul
+// has one expert. Slots are sorted by expert and grouped into runs, and a task multiplies one run
+// by a few columns of one target.
+#include <string.h>
+
+#include "engine.h"
+
+enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32 };
+
+typedef struct {
+  int first_slot;
+  int rows;
+  int expert;
+} run;
+
+typedef struct {
+  trd_engine *engine;
+  const trd_matmul *op;
+  const trd_format_kernels *kernels;
+  // By slot: its input, which row of the output it fills, and its run.
+  const float **inputs;
+  int *results;
+  int *run_indices;
+  run *runs;
+  uint8_t *codes;
+  size_t row_bytes;
+  int depth;
+  int task_columns;
+  int tasks_per_run;
+} matmul_job;
+
+static int expert_of(const trd_matmul *op, int product) {
+  if (!op->routes) return 0;
+  return (int)op->routes[(size_t)product / op->choices * op->choices + product];
+}
+
+// A counting sort, so rows keep their order within an expert. Leaves each expert's end in `ends`.
+static void sort_slots(const matmul_job *job, int slots, int experts, int *ends) {
+  const trd_matmul *op = job->op;
+  memset(ends, 0, sizeof(int) * (experts + 1));
+  for (int product = 0; product < slots; product++) ends[expert_of(op, product) + 1]++;
+  for (int expert = 0; expert < experts; expert++) ends[expert + 1] += ends[expert];
+  for (int product = 0; product < slots; product++) {
+    const int slot = ends[expert_of(op, product)]++;
+    const size_t input = op->input_per_choice ? product : product / op->choices;
+    job->inputs[slot] = op->in + input * job->depth;
+    job->results[slot] = product;
+  }
+}
+
+static int group_runs(const matmul_job *job, int experts, const int *ends, int most_rows) {
+  int count = 0;
+  for (int expert = 0, slot = 0; expert < experts; expert++) {
+    for (; slot < ends[expert]; count++) {
+      const int rows = min_int(most_rows, ends[expert] - slot);
+      job->runs[count] = (run){slot, rows, expert};
+      for (int row = 0; row < rows; row++) job->run_indices[slot++] = count;
+    }
+  }
+  return count;
+}
+
+static void quantize_slot(const void *argument, size_t slot) {
+  const matmul_job *job = argument;
+  const run *own = &job->runs[job->run_indices[slot]];
+  job->kernels->quantize(job->inputs[slot], job->depth, (int)slot - own->first_slot, own->rows,
+                         job->codes + own->first_slot * job->row_bytes);
+}
+
+static int count_tasks(const trd_matmul *op, int task_columns) {
+  int count = 0;
+  for (int i = 0; i < op->target_count; i++) {
+    count += divide_up(op->targets[i].matrix->columns, task_columns);
+  }
+  return count;
+}
+
+static void write_results(const matmul_job *job, const run *own, const trd_target *target,
+                          int first, const float *sums) {
+  const size_t columns = target->matrix->columns;
+  const int count = min_int(job->task_columns, (int)columns - first);
+  for (int row = 0; row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
+    float *out = target->out + job->results[own->first_slot + row] * columns + first;
+    if (target->bias) {
+      job->engine->kernels->stage(&(trd_stage){.kind = TRD_STAGE_ADD}, sums, target->bias + first,
+                                  count, out);
+    } else {
+      memcpy(out, sums, sizeof(float) * count);
+    }
+  }
+}
+
+static void multiply_task(const void *argument, int index, int thread) {
+  const matmul_job *job = argument;
+  const run *own = &job->runs[index / job->tasks_per_run];
+  const trd_target *target = job->op->targets;
+  int first = index % job->tasks_per_run * job->task_columns;
+  for (; first >= target->matrix->columns; target++) {
+    first -= round_up(target->matrix->columns, job->task_columns);
+  }
+  const trd_matrix *matrix = target->matrix;
+  const size_t column = (size_t)own->expert * round_up(matrix->columns, TRD_STRIP_COLUMNS) + first;
+  thread_scratch *scratch = &job->engine->scratch[thread];
+  memset(scratch->sums, 0, sizeof(float) * own->rows * TRD_STRIP_COLUMNS);
+  job->kernels->multiply(&(trd_product){
+      .x = job->inputs + own->first_slot,
+      .codes = job->codes ? job->codes + own->first_slot * job->row_bytes : NULL,
+      .panels = matrix->panels + column * column_bytes(matrix->format, job->depth),
+      .sums = scratch->sums,
+      .scratch = scratch->kernel,
+      .rows = own->rows,
+      .columns = job->task_columns,
+      .depth = job->depth,
+  });
+  write_results(job, own, target, first, scratch->sums);
+}
+
+// Prefers wide tasks of many rows, which reuse the most, as long as every thread gets several.
+// Returns the most rows in a run.
+static int size_tasks(matmul_job *job) {
+  const int wanted = job->engine->threads * TASKS_PER_THREAD;
+  job->task_columns = TRD_STRIP_COLUMNS;
+  while (job->task_columns > job->kernels->tile_columns &&
+         count_tasks(job->op, job->task_columns) < wanted) {
+    job->task_columns /= 2;
+  }
+  job->tasks_per_run = count_tasks(job->op, job->task_columns);
+  int rows = RUN_ROWS;
+  while (rows > LEAST_SPLIT_ROWS && job->tasks_per_run * (RUN_ROWS / rows) < wanted) rows /= 2;
+  return rows;
+}
+
+trd_status trd_run_matmul(const op_call *call) {
+  const trd_matmul *op = call->arguments;
+  const trd_matrix *matrix = op->targets[0].matrix;
+  trd_engine *engine = call->engine;
+  const size_t slots = (size_t)call->rows * op->choices;
+  matmul_job job = {engine, op, engine->kernels->formats[matrix->format], .depth = matrix->depth};
+
+  job.inputs = trd_reserve(&engine->plan, slots * (sizeof(float *) + sizeof(run)) +
+                                              sizeof(int) * (2 * slots + matrix->experts + 1));
+  if (!job.inputs) return TRD_STATUS_NO_MEMORY;
+  job.runs = (run *)(job.inputs + slots);
+  job.results = (int *)(job.runs + slots);
+  job.run_indices = job.results + slots;
+  int *ends = job.run_indices + slots;
+  sort_slots(&job, (int)slots, matrix->experts, ends);
+  const int runs = group_runs(&job, matrix->experts, ends, size_tasks(&job));
+
+  if (job.kernels->quantize) {
+    job.row_bytes = job.kernels->row_bytes(job.depth);
+    job.codes = trd_reserve(&engine->codes, slots * job.row_bytes);
+    if (!job.codes) return TRD_STATUS_NO_MEMORY;
+    trd_each_row(engine, quantize_slot, &job, (int)slots, job.depth);
+  }
+  trd_pool_run(engine->pool, multiply_task, &job, runs * job.tasks_per_run);
+  return TRD_STATUS_OK;
+}

@@ -1,0 +1,106 @@
+// The ops whose rows are independent of each other.
+#include <string.h>
+
+#include "engine.h"
+#include "trigonometry.h"
+
+static trd_status each_row(const op_call *call, void (*visit)(const void *, size_t), int width) {
+  trd_each_row(call->engine, visit, call, call->rows, width);
+  return TRD_STATUS_OK;
+}
+
+static const int32_t *gather_indices(const op_call *call) {
+  const trd_gather *op = call->arguments;
+  return op->by_position ? call->step->positions : call->step->tokens;
+}
+
+static void gather_row(const void *job, size_t row) {
+  const op_call *call = job;
+  const trd_gather *op = call->arguments;
+  const trd_matrix *table = op->table;
+  const int index = gather_indices(call)[row];
+  const int column = index % TRD_PANEL_COLUMNS;
+  call->engine->kernels->formats[table->format]->decode(
+      table->panels + (index - column) * column_bytes(table->format, table->depth), column,
+      table->depth, op->out + row * table->depth);
+}
+
+trd_status trd_run_gather(const op_call *call) {
+  const trd_gather *op = call->arguments;
+  const int32_t *indices = gather_indices(call);
+  for (int row = 0; row < call->rows; row++) {
+    if (indices[row] < 0 || indices[row] >= op->table->columns) return TRD_STATUS_BAD_STEP;
+  }
+  return each_row(call, gather_row, op->table->depth);
+}
+
+trd_status trd_run_pick(const op_call *call) {
+  const trd_pick *op = call->arguments;
+  for (size_t i = 0, width = op->width; i < (size_t)call->rows; i++) {
+    const int row = call->step->outputs[i];
+    if (row < 0 || row >= call->step->rows) return TRD_STATUS_BAD_STEP;
+    memcpy(op->out + i * width, op->in + row * width, sizeof(float) * width);
+  }
+  return TRD_STATUS_OK;
+}
+
+static void norm_row(const void *job, size_t row) {
+  const op_call *call = job;
+  const trd_norm *op = call->arguments;
+  call->engine->kernels->norm(op, op->in + row * op->width, op->out + row * op->width);
+}
+
+trd_status trd_run_norm(const op_call *call) {
+  return each_row(call, norm_row, ((const trd_norm *)call->arguments)->width);
+}
+
+// Elements are independent, so a map is cut into pieces that fit L1 rather than into rows.
+enum { MAP_PIECE = 2048 };
+
+static void map_piece(const void *job, int index, int thread) {
+  const op_call *call = job;
+  const trd_map *op = call->arguments;
+  const size_t first = (size_t)index * MAP_PIECE;
+  const size_t left = (size_t)call->rows * op->width - first;
+  const float *x = op->in + first;
+  for (const trd_stage *stage = op->stages; stage < op->stages + op->stage_count; stage++) {
+    call->engine->kernels->stage(stage, x, stage->operand ? stage->operand + first : NULL,
+                                 left < MAP_PIECE ? (int)left : MAP_PIECE, op->out + first);
+    x = op->out + first;
+  }
+}
+
+trd_status trd_run_map(const op_call *call) {
+  const size_t count = (size_t)call->rows * ((const trd_map *)call->arguments)->width;
+  trd_pool_run(call->engine->pool, map_piece, call, (int)((count + MAP_PIECE - 1) / MAP_PIECE));
+  return TRD_STATUS_OK;
+}
+
+static void angles_row(const void *job, size_t row) {
+  const op_call *call = job;
+  const trd_angles *op = call->arguments;
+  float *out = op->out + row * 2 * op->count;
+  for (int i = 0; i < op->count; i++) {
+    // The angle is rounded to float32, as it was when the models were trained.
+    const rotation turn = rotation_by((float)call->step->positions[row] * op->frequencies[i]);
+    out[i] = (float)turn.cosine * op->scale;
+    out[op->count + i] = (float)turn.sine * op->scale;
+  }
+}
+
+trd_status trd_run_angles(const op_call *call) {
+  enum { VALUES_PER_ANGLE = 32 };
+  const trd_angles *op = call->arguments;
+  return each_row(call, angles_row, op->count * VALUES_PER_ANGLE);
+}
+
+static void rope_row(const void *job, size_t row) {
+  const op_call *call = job;
+  const trd_rope *op = call->arguments;
+  call->engine->kernels->rope(op, op->in + row * op->width, op->angles + row * 2 * op->pairs,
+                              op->out + row * op->width);
+}
+
+trd_status trd_run_rope(const op_call *call) {
+  return each_row(call, rope_row, ((const trd_rope *)call->arguments)->width);
+}

@@ -1,0 +1,73 @@
+// What an instruction set's library offers the core. Each kernel runs on one thread, and gives the
+// same bits in every library.
+#ifndef TRD_KERNELS_H
+#define TRD_KERNELS_H
+
+#include "layout.h"
+
+enum {
+  // The most rows in one call of `multiply`, and in one call of `attend`.
+  RUN_ROWS = 256,
+  ATTEND_ROWS = 24,
+  // What either may use of its thread's scratch memory.
+  KERNEL_SCRATCH_BYTES = 320 << 10,
+};
+
+// sums[r, n] += the sum over k of x[r, k] * w[n, k]. Rows of `sums` are TRD_STRIP_COLUMNS apart.
+typedef struct {
+  // Float weights meet `x`; quantized ones meet `codes`, which `quantize` made from it.
+  const float *const *x;
+  const uint8_t *codes;
+  const uint8_t *panels;
+  float *sums;
+  void *scratch;
+  int rows;
+  int columns;
+  int depth;
+} trd_product;
+
+typedef struct {
+  // `columns` is a multiple of this, and at most TRD_STRIP_COLUMNS.
+  int tile_columns;
+  // Bytes of one row of quantized activations. This and `quantize` are null for float weights.
+  size_t (*row_bytes)(int depth);
+  // Quantizes row `row` of `rows` into its place among `codes`.
+  void (*quantize)(const float *x, int depth, int row, int rows, uint8_t *codes);
+  void (*multiply)(const trd_product *product);
+  // The exact values of one column of a panel.
+  void (*decode)(const uint8_t *panel, int column, int depth, float *out);
+} trd_format_kernels;
+
+// Queries that share one key-value head of one sequence. Row r sees positions [lo[r], hi[r]).
+typedef struct {
+  const trd_kv_layer *layer;
+  uint8_t *const *pages;
+  const float *queries[ATTEND_ROWS];
+  float *out[ATTEND_ROWS];
+  int lo[ATTEND_ROWS];
+  int hi[ATTEND_ROWS];
+  int rows;
+  int head;
+  float scale;
+} trd_attention;
+
+struct trd_kernels {
+  const trd_format_kernels *formats[TRD_FORMAT_COUNT];
+  void (*attend)(const trd_attention *attention, void *scratch);
+  void (*norm)(const trd_norm *op, const float *x, float *out);
+  void (*stage)(const trd_stage *stage, const float *x, const float *operand, int count,
+                float *out);
+  void (*rope)(const trd_rope *op, const float *x, const float *angles, float *out);
+  // out = fma(x, weight, out)
+  void (*accumulate)(const float *x, float weight, int count, float *out);
+  // The largest value, or NaN if there is one.
+  float (*largest)(const float *x, int count);
+  // out = exp((x - max) * scale); returns the sum.
+  float (*exponentiate)(const float *x, int count, float max, float scale, float *out);
+  // From a float format to float32, and from float32 to F32, F16 or Q8_0 as GGUF stores them.
+  void (*widen)(const uint8_t *stored, int format, int count, float *out);
+  void (*narrow)(const float *x, int format, int count, uint8_t *stored);
+  double (*probe)(int kind, const uint8_t *memory, size_t bytes);
+};
+
+#endif

@@ -1,0 +1,275 @@
+// sums[r, n] += the sum over k of x[r, k] * w[n, k], for quantized weights and int8 activations.
+// This one loop serves every format and instruction set.
+//
+// Order: a block's dot product I, group scales and zero point included, is an exact int32, and so
+// is M, the dot product of its mins with the groups' sums of activations. Blocks join in rising k:
+//
+//   sum = fma(float(I), d * dx, sum)                        every format, and then
+//   sum = fma(float(M), -dmin * dx, sum)                    with mins, or
+//   sum = fma(dmin, dx * float(sum of codes of x), sum)     with dmin alone
+//
+// So no bit depends on the number of rows, the columns asked for or the vector width.
+#ifndef TRD_INTEGER_TILE_H
+#define TRD_INTEGER_TILE_H
+
+#include "operands.h"
+
+enum {
+  // From this many rows on, unpacking weights once into L1 beats unpacking them for each tile.
+  STAGE_ROWS = 3 * TILE_ROWS,
+  PREFETCH_BYTES = 2048,
+};
+
+// Where a tile finds its weights: in the panels, or unpacked if `staged` is set.
+typedef struct {
+  const uint8_t *panels;
+  size_t panel_bytes;
+  const vi *staged;
+} weights;
+
+typedef struct {
+  const unpacker *u;
+  bool staged;
+  int rows;
+} tile_shape;
+
+typedef vi accumulators[TILE_ROWS][TILE_VECTORS];
+
+#define EACH_VECTOR UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+#define EACH_ROW UNROLL for (int r = 0; r < t.rows; r++)
+
+INLINE size_t panel_block_bytes(const unpacker *u) {
+  return (size_t)BLOCK_LAYOUTS[u->format].bytes * TRD_PANEL_COLUMNS;
+}
+
+INLINE block block_of(weights w, int v) {
+  return (block){w.panels + v / PANEL_VECTORS * w.panel_bytes, (size_t)v % PANEL_VECTORS * LANES};
+}
+
+INLINE vi item(weights w, int index, int v) { return w.staged[index * TILE_VECTORS + v]; }
+
+INLINE vi activation(tile_shape t, const uint8_t *x, int r, size_t offset) {
+  return splat_word(x + r * activation_bytes(t.u) + offset);
+}
+
+// Asks for the part of a later block that corresponds to this span.
+INLINE void prefetch_span(const unpacker *u, weights w, int span) {
+  const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32);
+  UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
+    const uint8_t *ahead = w.panels + panel * w.panel_bytes + (size_t)span * bytes + PREFETCH_BYTES;
+    UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(ahead + line);
+  }
+}
+
+INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int first, int count,
+                      accumulators sums) {
+  UNROLL for (int step = first; step < first + count; step++) {
+    const int index = span * span_steps(t.u) + step;
+    vi codes[TILE_VECTORS];
+    EACH_VECTOR {
+      codes[v] = t.staged ? item(w, index, v) : unpack_step(t.u, block_of(w, v), span, step);
+      KEEP_IN_REGISTER(codes[v]);
+    }
+    EACH_ROW {
+      vi word = activation(t, x, r, 4 * (size_t)index);
+      EACH_VECTOR {
+        vi sum = sums[r][v];
+        sum = is_split(t.u) ? dot_pairs(sum, codes[v], word) : dot_quads(sum, codes[v], word);
+        KEEP_IN_REGISTER(sum);
+        sums[r][v] = sum;
+      }
+    }
+  }
+}
+
+// The most steps that share a scale and whose paired sums cannot overflow.
+INLINE int run_steps(const unpacker *u) {
+  const int steps = u->scale ? span_steps(u) * u->group / 32 : span_steps(u);
+  const int safe = is_paired(u) ? INT16_MAX / (2 * 127 * u->max_code) : steps;
+  return min_int(steps, safe >= 8 ? steps : safe >= 4 ? 4 : 2);
+}
+
+// Adds the scaled dot products of 32 weights to `totals`.
+INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, accumulators totals) {
+  const unpacker *u = t.u;
+  if (!t.staged) prefetch_span(u, w, span);
+  if (!is_paired(u) && !u->scale) {
+    add_steps(t, w, x, span, 0, span_steps(u), totals);
+    return;
+  }
+  UNROLL for (int first = 0; first < span_steps(u); first += run_steps(u)) {
+    accumulators run;
+    EACH_ROW EACH_VECTOR run[r][v] = (vi){0};
+    add_steps(t, w, x, span, first, run_steps(u), run);
+    EACH_VECTOR {
+      vi scale = splat_int(0x00010001);
+      if (u->scale) {
+        const int group = span * (32 / u->group) + first * (32 / u->group) / span_steps(u);
+        scale = t.staged ? item(w, block_steps(u) + group, v)
+                         : unpack_scale(u, block_of(w, v), group);
+      }
+      EACH_ROW {
+        totals[r][v] = is_paired(u) ? dot_pairs(totals[r][v], run[r][v], scale)
+                                    : totals[r][v] + run[r][v] * scale;
+      }
+    }
+  }
+}
+
+// Adds one block's I and M to column vector `v` of `sums`.
+INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumulators totals,
+                       float *restrict sums) {
+  const unpacker *u = t.u;
+  vi corrections[TILE_ROWS] = {0};
+  UNROLL for (int pair = 0; pair < correction_count(u); pair++) {
+    vi factors = t.staged ? item(w, first_correction_item(u) + pair, v)
+                          : unpack_correction(u, block_of(w, v), pair);
+    EACH_ROW {
+      vi x_sums = activation(t, x, r, sums_offset(u) + 4 * (size_t)pair);
+      corrections[r] = dot_pairs(corrections[r], factors, x_sums);
+    }
+  }
+  vf d = t.staged ? (vf)item(w, d_item(u), v) : u->d(block_of(w, v));
+  vf dmin = {0};
+  if (u->dmin) dmin = t.staged ? (vf)item(w, d_item(u) + 1, v) : u->dmin(block_of(w, v));
+  EACH_ROW {
+    float *at = sums + (size_t)r * TRD_STRIP_COLUMNS + (size_t)v * LANES;
+    vf dx = (vf)activation(t, x, r, scale_offset(u));
+    vi total = u->scale ? totals[r][v] - corrections[r] * zero_point(u) : totals[r][v];
+    vf sum = fused(to_float(total), d * dx, load(at));
+    if (u->min) {
+      sum = fused(to_float(corrections[r]), -dmin * dx, sum);
+    } else if (u->dmin) {
+      sum = fused(dmin, (vf)activation(t, x, r, sums_offset(u)), sum);
+    }
+    store(at, sum);
+  }
+}
+
+INLINE void tile(tile_shape t, weights w, const uint8_t *x, int blocks, float *restrict sums) {
+  const unpacker *u = t.u;
+  for (int b = 0; b < blocks; b++) {
+    accumulators totals;
+    EACH_ROW {
+      vi start = zero_point(u) && !u->scale ? activation(t, x, r, sums_offset(u)) : (vi){0};
+      EACH_VECTOR totals[r][v] = start;
+    }
+    if (t.rows == 1) {
+      // One row leaves little to hide the unpacking behind, so its shifts are made constants.
+      UNROLL for (int span = 0; span < block_weights(u) / 32; span++) {
+        add_span(t, w, x, span, totals);
+      }
+    } else {
+      for (int span = 0; span < block_weights(u) / 32; span++) add_span(t, w, x, span, totals);
+    }
+    EACH_VECTOR join_block(t, w, x, v, totals, sums);
+    x += t.rows * activation_bytes(u);
+    if (t.staged) {
+      w.staged += (size_t)item_count(u) * TILE_VECTORS;
+    } else {
+      w.panels += panel_block_bytes(u);
+    }
+  }
+}
+
+INLINE void stage_blocks(const unpacker *u, weights w, int blocks, vi *out) {
+  for (int b = 0; b < blocks; b++, w.panels += panel_block_bytes(u)) {
+    for (int span = 0; span < block_weights(u) / 32; span++) {
+      UNROLL for (int step = 0; step < span_steps(u); step++) {
+        EACH_VECTOR *out++ = unpack_step(u, block_of(w, v), span, step);
+      }
+    }
+    for (int group = 0; group < group_count(u); group++) {
+      EACH_VECTOR *out++ = unpack_scale(u, block_of(w, v), group);
+    }
+    for (int pair = 0; pair < correction_count(u); pair++) {
+      EACH_VECTOR *out++ = unpack_correction(u, block_of(w, v), pair);
+    }
+    EACH_VECTOR *out++ = (vi)u->d(block_of(w, v));
+    if (u->dmin) EACH_VECTOR *out++ = (vi)u->dmin(block_of(w, v));
+  }
+}
+
+// Spreads the fetch of the next chunk of these panels over the tiles of this one.
+INLINE void prefetch_chunk(const unpacker *u, weights w, int row, int rows) {
+  const int lines = divide_up(chunk_blocks(u) * (int)panel_block_bytes(u), 64);
+  const int share = divide_up(lines, rows / TILE_ROWS);
+  const int first = row / TILE_ROWS * share;
+  UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
+    const uint8_t *next = w.panels + panel * w.panel_bytes + (size_t)lines * 64;
+    for (int line = first; line < min_int(first + share, lines); line++) {
+      __builtin_prefetch(next + (size_t)line * 64, 0, 2);
+    }
+  }
+}
+
+// Multiplies every row by `blocks` blocks, from block `first` on, of one tile's columns.
+INLINE void multiply_chunk(const unpacker *u, const trd_product *p, weights w, int first,
+                           int blocks, float *sums) {
+  const bool staged = p->rows >= STAGE_ROWS;
+  if (staged) stage_blocks(u, w, blocks, p->scratch);
+  for (int row = 0; row < p->rows; row += TILE_ROWS, sums += (size_t)TILE_ROWS * TRD_STRIP_COLUMNS) {
+    const uint8_t *x = p->codes + tile_offset(u, p->rows, row, first, blocks);
+    const int height = min_int(TILE_ROWS, p->rows - row);
+    if (height == 1) {
+      tile((tile_shape){u, false, 1}, w, x, blocks, sums);
+    } else if (height == 2) {
+      tile((tile_shape){u, false, 2}, w, x, blocks, sums);
+    } else if (height == 3) {
+      tile((tile_shape){u, false, 3}, w, x, blocks, sums);
+    } else if (!staged) {
+      tile((tile_shape){u, false, TILE_ROWS}, w, x, blocks, sums);
+    } else {
+      prefetch_chunk(u, w, row, p->rows);
+      tile((tile_shape){u, true, TILE_ROWS}, w, x, blocks, sums);
+    }
+  }
+}
+
+INLINE void multiply(const unpacker *u, const trd_product *p) {
+  const int blocks = p->depth / block_weights(u);
+  const size_t stride = column_bytes(u->format, p->depth);
+  // A single tile's chunks are contiguous, so it streams each panel from end to end.
+  const int chunk = p->rows <= TILE_ROWS ? blocks : chunk_blocks(u);
+  for (int first = 0; first < blocks; first += chunk) {
+    for (int column = 0; column < p->columns; column += TILE_VECTORS * LANES) {
+      const weights w = {p->panels + column * stride + first * panel_block_bytes(u),
+                         stride * TRD_PANEL_COLUMNS, p->scratch};
+      multiply_chunk(u, p, w, first, min_int(chunk, blocks - first), p->sums + column);
+    }
+  }
+}
+
+INLINE void decode(const unpacker *u, const uint8_t *panel, int column, int depth, float *out) {
+  const int lane = column % LANES;
+  for (int k = 0; k < depth; k += 4) {
+    const block b = {panel + k / block_weights(u) * panel_block_bytes(u), column - lane};
+    const int index = k % block_weights(u);
+    const uint32_t codes = u->codes(b, index / 32, index % 32 / 4)[lane];
+    float step = u->d(b)[lane];
+    if (u->scale) step *= (float)u->scale(b, index / u->group)[lane];
+    float least = u->dmin ? u->dmin(b)[lane] : 0;
+    if (u->min) least *= -(float)u->min(b, index / u->group)[lane];
+    for (int i = 0; i < 4; i++) {
+      const float value = step * (float)((int8_t)(codes >> 8 * i) - u->zero);
+      out[k + i] = u->dmin ? value + least : value;
+    }
+  }
+}
+
+// Defines trd_kernels_NAME from the unpacker NAME.
+#define INTEGER_FORMAT(NAME)                                                                       \
+  static void quantize_##NAME(const float *x, int depth, int row, int rows, uint8_t *codes) {      \
+    quantize_row(&(NAME), x, depth, row, rows, codes);                                             \
+  }                                                                                                \
+  static void multiply_##NAME(const trd_product *p) { multiply(&(NAME), p); }                      \
+  static void decode_##NAME(const uint8_t *panel, int column, int depth, float *out) {             \
+    decode(&(NAME), panel, column, depth, out);                                                    \
+  }                                                                                                \
+  static size_t row_bytes_##NAME(int depth) {                                                      \
+    return depth / block_weights(&(NAME)) * activation_bytes(&(NAME));                             \
+  }                                                                                                \
+  const trd_format_kernels trd_kernels_##NAME = {TILE_VECTORS * LANES, row_bytes_##NAME,           \
+                                                 quantize_##NAME, multiply_##NAME, decode_##NAME};
+
+#endif

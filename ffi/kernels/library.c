@@ -1,0 +1,20 @@
+#include "library.h"
+
+#define FORMAT_ENTRY(NAME) [TRD_FORMAT_##NAME] = &trd_kernels_##NAME,
+
+const trd_kernels *trd_kernel_table(void) {
+  static const trd_kernels TABLE = {
+      .formats = {ALL_FORMATS(FORMAT_ENTRY)},
+      .attend = trd_attend_rows,
+      .norm = trd_norm_row,
+      .stage = trd_apply_stage,
+      .rope = trd_rope_row,
+      .accumulate = trd_accumulate,
+      .largest = trd_largest,
+      .exponentiate = trd_exponentiate,
+      .widen = trd_widen,
+      .narrow = trd_narrow,
+      .probe = trd_probe_thread,
+  };
+  return &TABLE;
+}

@@ -1,0 +1,39 @@
+// What the files of one instruction set's library define for each other.
+#ifndef TRD_LIBRARY_H
+#define TRD_LIBRARY_H
+
+#include "../kernels.h"
+
+#define BLOCK_FORMATS(X) X(Q8_0) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(MXFP4)
+#define SUPER_BLOCK_FORMATS(X) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(TQ1_0) X(TQ2_0)
+#define ALL_FORMATS(X) X(F32) X(F16) X(BF16) BLOCK_FORMATS(X) SUPER_BLOCK_FORMATS(X)
+
+#define DECLARE_FORMAT(NAME) extern const trd_format_kernels trd_kernels_##NAME;
+ALL_FORMATS(DECLARE_FORMAT)
+
+// Float weights in panels of 16 columns. Weight k of a panel lies k * k_bytes into it.
+typedef struct {
+  const uint8_t *bytes;
+  size_t k_bytes;
+  size_t panel_bytes;
+  int format;
+  int count;
+} trd_float_panels;
+
+// sums[r * stride + n] = fma(x[r][from + i], w[i, n], itself), for i rising through `depth` values.
+void trd_float_product(const trd_float_panels *w, const float *const *x, int rows, int from,
+                       int depth, float *sums, size_t stride);
+
+void trd_attend_rows(const trd_attention *attention, void *scratch);
+void trd_norm_row(const trd_norm *op, const float *x, float *out);
+void trd_apply_stage(const trd_stage *stage, const float *x, const float *operand, int count,
+                     float *out);
+void trd_rope_row(const trd_rope *op, const float *x, const float *angles, float *out);
+void trd_accumulate(const float *x, float weight, int count, float *out);
+float trd_largest(const float *x, int count);
+float trd_exponentiate(const float *x, int count, float max, float scale, float *out);
+void trd_widen(const uint8_t *stored, int format, int count, float *out);
+void trd_narrow(const float *x, int format, int count, uint8_t *stored);
+double trd_probe_thread(int kind, const uint8_t *memory, size_t bytes);
+
+#endif

@@ -1,0 +1,141 @@
+// The two operands of the integer tile, in the form that this instruction set multiplies fastest.
+// Every function here takes a constant unpacker, so all the tests on it fold away.
+#ifndef TRD_OPERANDS_H
+#define TRD_OPERANDS_H
+
+#include "unpackers.h"
+#include "vector_math.h"
+
+enum {
+  TILE_ROWS = 4,
+  TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
+  // Unpacked weights for one pass over the rows: half of the smallest L1 cache in use.
+  STAGE_BYTES = 18 << 10,
+};
+
+INLINE int block_weights(const unpacker *u) { return BLOCK_LAYOUTS[u->format].weights; }
+
+// Full bytes would overflow a paired sum, so both operands are split into int16 instead.
+INLINE bool is_split(const unpacker *u) {
+  return QUAD_DOT == QUAD_DOT_PAIRED && u->max_code == SIGNED_BYTES;
+}
+
+INLINE bool is_paired(const unpacker *u) { return QUAD_DOT == QUAD_DOT_PAIRED && !is_split(u); }
+
+// Signed bytes are moved up by 128 for an unsigned dot product.
+INLINE bool is_lifted(const unpacker *u) {
+  return QUAD_DOT == QUAD_DOT_UNSIGNED && u->max_code == SIGNED_BYTES;
+}
+
+INLINE int zero_point(const unpacker *u) { return is_lifted(u) ? 128 : u->zero; }
+
+// A step multiplies one vector of weights by one 32-bit word of activations.
+INLINE int span_steps(const unpacker *u) { return is_split(u) ? 16 : 8; }
+INLINE int block_steps(const unpacker *u) { return block_weights(u) / 32 * span_steps(u); }
+INLINE int group_count(const unpacker *u) { return u->scale ? block_weights(u) / u->group : 0; }
+
+// With group scales, mins or the zero point cost one dot_pairs for each two groups.
+INLINE int correction_count(const unpacker *u) {
+  return u->min || zero_point(u) ? group_count(u) / 2 : 0;
+}
+
+// ---- Weights ----
+
+// A staged block is these items, TILE_VECTORS of each: steps, scales, corrections, d, dmin.
+INLINE int first_correction_item(const unpacker *u) { return block_steps(u) + group_count(u); }
+INLINE int d_item(const unpacker *u) { return first_correction_item(u) + correction_count(u); }
+INLINE int item_count(const unpacker *u) { return d_item(u) + (u->dmin ? 2 : 1); }
+
+// How many blocks are staged at a time.
+INLINE int chunk_blocks(const unpacker *u) {
+  return max_int(1, STAGE_BYTES / (item_count(u) * TILE_VECTORS * (int)sizeof(vi)));
+}
+
+INLINE vi pair_of(vi low, vi high) { return (vi)(((vu)low & 0xffff) | (vu)high << 16); }
+
+INLINE vi unpack_step(const unpacker *u, block b, int span, int step) {
+  if (!is_split(u)) return u->codes(b, span, step) ^ (is_lifted(u) ? (int32_t)0x80808080 : 0);
+  vh quad = (vh)u->codes(b, span, step / 2);
+  return (vi)((vs)(step % 2 ? quad : quad << 8) >> 8);
+}
+
+INLINE vi unpack_scale(const unpacker *u, block b, int group) {
+  vi scale = u->scale(b, group);
+  return is_paired(u) ? pair_of(scale, scale) : scale;
+}
+
+INLINE vi unpack_correction(const unpacker *u, block b, int pair) {
+  if (u->min) return pair_of(u->min(b, 2 * pair), u->min(b, 2 * pair + 1));
+  return pair_of(u->scale(b, 2 * pair), u->scale(b, 2 * pair + 1));
+}
+
+// ---- Activations ----
+
+// A block is its steps, its scale, and then what cancels the weights' zero point or mins:
+//   with group scales     each group's sum of codes, as int16
+//   with dmin alone       scale * the sum of codes, as float32
+//   otherwise             -zero * the sum of codes, as int32
+INLINE size_t scale_offset(const unpacker *u) { return 4 * (size_t)block_steps(u); }
+INLINE size_t sums_offset(const unpacker *u) { return scale_offset(u) + 4; }
+INLINE size_t activation_bytes(const unpacker *u) {
+  return sums_offset(u) + (u->scale ? 2 * group_count(u) : 4);
+}
+
+// Activations lie in the order in which they are read: by chunk, tile, block and row.
+INLINE size_t tile_offset(const unpacker *u, int rows, int first_row, int first_block, int blocks) {
+  return ((size_t)first_block * rows + (size_t)first_row * blocks) * activation_bytes(u);
+}
+
+INLINE void store_codes(const unpacker *u, uint8_t *out, size_t index, vi codes) {
+#if QUAD_DOT == QUAD_DOT_PAIRED
+  if (is_split(u)) {
+    store_split_quads(out + 2 * index, codes);
+    return;
+  }
+#endif
+  store_i8(out + index, codes);
+}
+
+// code = x * (127 / max|x|) rounded to even, and scale = max|x| / 127. A block that is not finite
+// gets zero codes, which its scale turns into NaN.
+INLINE void quantize_block(const unpacker *u, const float *x, uint8_t *out) {
+  const int group = u->scale ? u->group : block_weights(u);
+  const float largest = largest_magnitude(x, block_weights(u));
+  const float scale = largest / 127;
+  const vi usable = splat_int(largest > 1e-30F && largest <= 0x1.fffffep127F ? -1 : 0);
+  const vf inverse = 127 / splat(largest);
+  memcpy(out + scale_offset(u), &scale, 4);
+  for (int first = 0; first < block_weights(u); first += group) {
+    vi sums = {0};
+    for (int i = first; i < first + group; i += LANES) {
+      vi codes = round_to_int(load(x + i) * inverse) & usable;
+      store_codes(u, out, i, codes);
+      sums += codes;
+    }
+    uint8_t *tail = out + sums_offset(u);
+    if (u->scale) {
+      memcpy(tail + (size_t)2 * (first / group), &(int16_t){(int16_t)sum_lanes(sums)}, 2);
+    } else if (u->dmin) {
+      memcpy(tail, &(float){scale * (float)sum_lanes(sums)}, 4);
+    } else if (zero_point(u)) {
+      memcpy(tail, &(int32_t){-zero_point(u) * sum_lanes(sums)}, 4);
+    }
+  }
+}
+
+INLINE void quantize_row(const unpacker *u, const float *x, int depth, int row, int rows,
+                         uint8_t *codes) {
+  const int blocks = depth / block_weights(u);
+  const int first_row = row - row % TILE_ROWS;
+  const int height = min_int(TILE_ROWS, rows - first_row);
+  for (int first = 0; first < blocks; first += chunk_blocks(u)) {
+    const int count = min_int(chunk_blocks(u), blocks - first);
+    uint8_t *tile = codes + tile_offset(u, rows, first_row, first, count);
+    for (int b = 0; b < count; b++) {
+      quantize_block(u, x + (size_t)(first + b) * block_weights(u),
+                     tile + (b * height + row - first_row) * activation_bytes(u));
+    }
+  }
+}
+
+#endif

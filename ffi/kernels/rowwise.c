@@ -1,0 +1,136 @@
+// Kernels that work along one row. Sums go through 16 lanes (see sum16); the rest is elementwise.
+#include <math.h>
+
+#include "library.h"
+#include "vector_math.h"
+
+// The sum of x - mean, or of its square.
+INLINE float sum_deviations(const float *x, int count, float mean, bool squared) {
+  sum16 sum = {0};
+  for (int first = 0; first < count; first += 16) {
+    UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      const int i = first + v * LANES;
+      const vf deviation = load_some(x + i, count - i, mean) - mean;
+      sum.part[v] = squared ? fused(deviation, deviation, sum.part[v]) : sum.part[v] + deviation;
+    }
+  }
+  return total_of(sum);
+}
+
+void trd_norm_row(const trd_norm *op, const float *x, float *out) {
+  const int span = op->span;
+  for (int first = 0; first < op->width; first += span, x += span, out += span) {
+    const float mean = op->centered ? sum_deviations(x, span, 0, false) / (float)span : 0;
+    const float scale = 1 / sqrtf(sum_deviations(x, span, mean, true) / (float)span + op->epsilon);
+    for (int i = 0; i < span; i += LANES) {
+      const int left = span - i;
+      vf y = (load_some(x + i, left, 0) - mean) * scale * load_some(op->gain + i, left, 0);
+      if (op->shift) y += load_some(op->shift + i, left, 0);
+      store_some(out + i, left, y);
+    }
+  }
+}
+
+INLINE vf times_sigmoid(vf x, vf argument) { return x / (1 + exponential(-argument)); }
+
+INLINE void apply(int kind, float constant, const float *x, const float *operand, int count,
+                  float *out) {
+  for (int i = 0; i < count; i += LANES) {
+    vf y = load_some(x + i, count - i, 0);
+    if (kind == TRD_STAGE_ADD) y += load_some(operand + i, count - i, 0);
+    if (kind == TRD_STAGE_MUL) y *= load_some(operand + i, count - i, 0);
+    if (kind == TRD_STAGE_SCALE) y *= constant;
+    if (kind == TRD_STAGE_SILU) y = times_sigmoid(y, y);
+    if (kind == TRD_STAGE_GELU_TANH) {
+      // (1 + tanh(u)) / 2 is sigmoid(2u), and 2u = 2 * sqrt(2 / pi) * (y + 0.044715 * y^3).
+      y = times_sigmoid(y, 1.5957691216F * y * fused(y * y, splat(0.044715F), splat(1)));
+    }
+    store_some(out + i, count - i, y);
+  }
+}
+
+void trd_apply_stage(const trd_stage *stage, const float *x, const float *operand, int count,
+                     float *out) {
+  UNROLL for (int kind = 0; kind <= TRD_STAGE_GELU_TANH; kind++) {
+    if (stage->kind == kind) apply(kind, stage->constant, x, operand, count, out);
+  }
+}
+
+// (a, b) becomes (a cos - b sin, b cos + a sin), with every product rounded.
+static void rotate_halves(const float *x, const float *angles, int pairs, float *out) {
+  for (int i = 0; i < pairs; i += LANES) {
+    const int left = pairs - i;
+    const vf a = load_some(x + i, left, 0);
+    const vf b = load_some(x + pairs + i, left, 0);
+    const vf cosine = load_some(angles + i, left, 0);
+    const vf sine = load_some(angles + pairs + i, left, 0);
+    store_some(out + i, left, a * cosine - b * sine);
+    store_some(out + pairs + i, left, b * cosine + a * sine);
+  }
+}
+
+// The same for neighbours. `cosines` and `sines` hold each angle twice, the first sine negated.
+static void rotate_neighbours(const float *x, const float *cosines, const float *sines, int count,
+                              float *out) {
+  typedef uint64_t pairs __attribute__((vector_size(sizeof(vf))));
+  for (int i = 0; i < count; i += LANES) {
+    const int left = count - i;
+    const vf own = load_some(x + i, left, 0);
+    const vf partner = (vf)((pairs)own << 32 | (pairs)own >> 32);
+    store_some(out + i, left,
+               own * load_some(cosines + i, left, 0) + partner * load_some(sines + i, left, 0));
+  }
+}
+
+void trd_rope_row(const trd_rope *op, const float *x, const float *angles, float *out) {
+  const int turned = 2 * op->pairs;
+  float cosines[TRD_MAX_HEAD_WIDTH];
+  float sines[TRD_MAX_HEAD_WIDTH];
+  for (int i = 0; op->adjacent && i < turned; i++) {
+    cosines[i] = angles[i / 2];
+    sines[i] = i % 2 ? angles[op->pairs + i / 2] : -angles[op->pairs + i / 2];
+  }
+  for (int head = 0; head < op->width; head += op->head_width) {
+    if (op->adjacent) {
+      rotate_neighbours(x + head, cosines, sines, turned, out + head);
+    } else {
+      rotate_halves(x + head, angles, op->pairs, out + head);
+    }
+    for (int i = head + turned; i < head + op->head_width; i++) out[i] = x[i];
+  }
+}
+
+void trd_accumulate(const float *x, float weight, int count, float *out) {
+  for (int i = 0; i < count; i += LANES) {
+    const int left = count - i;
+    store_some(out + i, left,
+               fused(load_some(x + i, left, 0), splat(weight), load_some(out + i, left, 0)));
+  }
+}
+
+// Flips the magnitude of negative floats, so that integer order is float order. Its own inverse.
+INLINE vi ordered(vi bits) { return bits ^ (vi)((vu)(bits >> 31) >> 1); }
+
+float trd_largest(const float *x, int count) {
+  vi most = splat_int(INT32_MIN);
+  vi unordered = {0};
+  for (int i = 0; i < count; i += LANES) {
+    const vi bits = (vi)load_some(x + i, count - i, -INFINITY);
+    unordered |= (bits & INT32_MAX) > 0x7f800000;
+    most = choose_int(ordered(bits) > most, ordered(bits), most);
+  }
+  return sum_lanes(unordered) ? NAN : ((vf)ordered(splat_int(max_lane(most))))[0];
+}
+
+float trd_exponentiate(const float *x, int count, float max, float scale, float *out) {
+  sum16 sum = {0};
+  for (int first = 0; first < count; first += 16) {
+    UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      const int i = first + v * LANES;
+      const vf weight = exponential((load_some(x + i, count - i, -INFINITY) - max) * scale);
+      store_some(out + i, count - i, weight);
+      sum.part[v] += weight;
+    }
+  }
+  return total_of(sum);
+}

@@ -1,0 +1,200 @@
+// One unpacker for each quantized weight format. Every format is read as
+//
+//   weight = d * scale[group] * (code - zero) - dmin * min[group]
+//
+// Offsets are those of the GGUF block; layout.h explains why they still apply to a panel.
+#ifndef TRD_UNPACKERS_H
+#define TRD_UNPACKERS_H
+
+#include "simd.h"
+
+// One block of the LANES columns of a panel that start at `lane`.
+typedef struct {
+  const uint8_t *bytes;
+  size_t lane;
+} block;
+
+typedef struct {
+  int format;
+  // The largest code, or SIGNED_BYTES.
+  int max_code;
+  int zero;
+  // Weights that share a scale. In a block of 32 there is no scale, and `min` is -1.
+  int group;
+  // The codes of weights 32 * span + 4 * quad onwards, four to a lane.
+  vi (*codes)(block b, int span, int quad);
+  vf (*d)(block b);
+  vf (*dmin)(block b);
+  vi (*scale)(block b, int group);
+  vi (*min)(block b, int group);
+} unpacker;
+
+enum { SIGNED_BYTES = -1 };
+
+INLINE const uint8_t *field(block b, int offset, int size) {
+  return b.bytes + (size_t)offset * TRD_PANEL_COLUMNS + b.lane * size;
+}
+
+INLINE vi word(block b, int offset) { return load_int(field(b, offset, 4)); }
+INLINE vf half(block b, int offset) { return load_f16(field(b, offset, 2)); }
+
+// `count` bits of each byte, from bit `from` on, moved to bit `to`.
+INLINE vi bits(vi bytes, int from, int count, int to) {
+  uint32_t mask = ((1U << count) - 1) * 0x01010101U;
+  if (__builtin_constant_p(from) && from < to) return (vi)((vu)bytes << (to - from) & mask << to);
+  if (__builtin_constant_p(from)) return (vi)((vu)bytes >> (from - to) & mask << to);
+  return (vi)(((vu)bytes >> from & mask) << to);
+}
+
+// `count` bits, from bit `from` on, of byte `index` of the words that start at `offset`.
+INLINE vi byte_bits(block b, int offset, int index, int from, int count) {
+  return (vi)((vu)word(b, offset + (index & ~3)) >> (8 * (index & 3) + from) & ((1U << count) - 1));
+}
+
+// Sixteen bytes hold 32 codes: the low nibbles, then the high ones.
+INLINE vi nibbles(block b, int offset, int quad) {
+  return bits(word(b, offset + 4 * (quad % 4)), 4 * (quad / 4), 4, 0);
+}
+
+// Thirty-two bytes hold four spans of two-bit codes.
+INLINE vi crumbs(block b, int offset, int span, int quad, int to) {
+  return bits(word(b, offset + 32 * (span >> 2) + 4 * quad), 2 * (span & 3), 2, to);
+}
+
+INLINE vf half_at_0(block b) { return half(b, 0); }
+INLINE vf half_at_2(block b) { return half(b, 2); }
+
+// ---- Blocks of 32 ----
+
+INLINE vi q8_0_codes(block b, int span, int quad) { return word(b, 2 + 4 * quad); }
+static const unpacker Q8_0 = {TRD_FORMAT_Q8_0, SIGNED_BYTES, .codes = q8_0_codes, .d = half_at_0};
+
+INLINE vi q4_0_codes(block b, int span, int quad) { return nibbles(b, 2, quad); }
+static const unpacker Q4_0 = {TRD_FORMAT_Q4_0, 15, .zero = 8, .codes = q4_0_codes, .d = half_at_0};
+
+INLINE vi q4_1_codes(block b, int span, int quad) { return nibbles(b, 4, quad); }
+static const unpacker Q4_1 = {TRD_FORMAT_Q4_1, 15, .codes = q4_1_codes, .d = half_at_0,
+                              .dmin = half_at_2};
+
+INLINE vi q5_0_codes(block b, int span, int quad) {
+  return nibbles(b, 6, quad) | bits(word(b, 2), quad, 1, 4);
+}
+static const unpacker Q5_0 = {TRD_FORMAT_Q5_0, 31, .zero = 16, .codes = q5_0_codes, .d = half_at_0};
+
+INLINE vi q5_1_codes(block b, int span, int quad) {
+  return nibbles(b, 8, quad) | bits(word(b, 4), quad, 1, 4);
+}
+static const unpacker Q5_1 = {TRD_FORMAT_Q5_1, 31, .codes = q5_1_codes, .d = half_at_0,
+                              .dmin = half_at_2};
+
+static const int8_t IQ4_LEVELS[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                      1,    13,   25,  38,  53,  69,  89,  113};
+INLINE vi iq4_nl_codes(block b, int span, int quad) {
+  return lookup(IQ4_LEVELS, nibbles(b, 2, quad));
+}
+static const unpacker IQ4_NL = {TRD_FORMAT_IQ4_NL, SIGNED_BYTES, .codes = iq4_nl_codes,
+                                .d = half_at_0};
+
+// Twice the E2M1 values, plus 12.
+static const int8_t FP4_LEVELS[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+INLINE vi mxfp4_codes(block b, int span, int quad) {
+  return lookup(FP4_LEVELS, nibbles(b, 1, quad));
+}
+// 2^(e - 128), which is subnormal for the two least e.
+INLINE vf mxfp4_d(block b) {
+  vu e = (vu)load_u8(field(b, 0, 1));
+  return choose(e < 2, (vf)((e + 1) << 21), (vf)((e - 1) << 23));
+}
+static const unpacker MXFP4 = {TRD_FORMAT_MXFP4, 24, .zero = 12, .codes = mxfp4_codes,
+                               .d = mxfp4_d};
+
+// ---- Super-blocks of 256 ----
+
+INLINE vi q2_k_codes(block b, int span, int quad) { return crumbs(b, 16, span, quad, 0); }
+INLINE vi q2_k_scale(block b, int group) { return byte_bits(b, 0, group, 0, 4); }
+INLINE vi q2_k_min(block b, int group) { return byte_bits(b, 0, group, 4, 4); }
+INLINE vf q2_k_d(block b) { return half(b, 80); }
+INLINE vf q2_k_dmin(block b) { return half(b, 82); }
+static const unpacker Q2_K = {TRD_FORMAT_Q2_K,     3,           .group = 16,
+                              .codes = q2_k_codes, .d = q2_k_d, .dmin = q2_k_dmin,
+                              .scale = q2_k_scale, .min = q2_k_min};
+
+INLINE vi q3_k_codes(block b, int span, int quad) {
+  return crumbs(b, 32, span, quad, 0) | bits(word(b, 4 * quad), span, 1, 2);
+}
+INLINE vi q3_k_scale(block b, int group) {
+  vi low = byte_bits(b, 96, group & 7, 4 * (group >> 3), 4);
+  return (low | byte_bits(b, 104, group & 3, 2 * (group >> 2), 2) << 4) - 32;
+}
+INLINE vf q3_k_d(block b) { return half(b, 108); }
+static const unpacker Q3_K = {TRD_FORMAT_Q3_K,     7,           .zero = 4,          .group = 16,
+                              .codes = q3_k_codes, .d = q3_k_d, .scale = q3_k_scale};
+
+// Twelve bytes hold eight six-bit scales (`which` is 0) and as many mins (1).
+INLINE vi six_bits(block b, int group, int which) {
+  if (group < 4) return byte_bits(b, 4 + 4 * which, group, 0, 6);
+  vi high = byte_bits(b, 4 + 4 * which, group & 3, 6, 2);
+  return byte_bits(b, 12, group & 3, 4 * which, 4) | high << 4;
+}
+INLINE vi q4_k_scale(block b, int group) { return six_bits(b, group, 0); }
+INLINE vi q4_k_min(block b, int group) { return six_bits(b, group, 1); }
+// Thirty-two bytes hold two spans of nibbles.
+INLINE vi paired_nibbles(block b, int offset, int span, int quad) {
+  return bits(word(b, offset + 32 * (span >> 1) + 4 * quad), 4 * (span & 1), 4, 0);
+}
+INLINE vi q4_k_codes(block b, int span, int quad) { return paired_nibbles(b, 16, span, quad); }
+static const unpacker Q4_K = {TRD_FORMAT_Q4_K,     15,
+                              .group = 32,         .codes = q4_k_codes,
+                              .d = half_at_0,      .dmin = half_at_2,
+                              .scale = q4_k_scale, .min = q4_k_min};
+
+INLINE vi q5_k_codes(block b, int span, int quad) {
+  return paired_nibbles(b, 48, span, quad) | bits(word(b, 16 + 4 * quad), span, 1, 4);
+}
+static const unpacker Q5_K = {TRD_FORMAT_Q5_K,     31,
+                              .group = 32,         .codes = q5_k_codes,
+                              .d = half_at_0,      .dmin = half_at_2,
+                              .scale = q4_k_scale, .min = q4_k_min};
+
+INLINE vi q6_k_codes(block b, int span, int quad) {
+  vi low = word(b, 64 * (span >> 2) + 32 * (span & 1) + 4 * quad);
+  return bits(low, 2 * (span & 2), 4, 0) | crumbs(b, 128, span, quad, 4);
+}
+INLINE vi q6_k_scale(block b, int group) {
+  return (vi)((vu)word(b, 192 + (group & ~3)) << (24 - 8 * (group & 3))) >> 24;
+}
+INLINE vf q6_k_d(block b) { return half(b, 208); }
+static const unpacker Q6_K = {TRD_FORMAT_Q6_K,     63,          .zero = 32,         .group = 16,
+                              .codes = q6_k_codes, .d = q6_k_d, .scale = q6_k_scale};
+
+INLINE vi iq4_xs_codes(block b, int span, int quad) {
+  return lookup(IQ4_LEVELS, nibbles(b, 8 + 16 * span, quad));
+}
+INLINE vi iq4_xs_scale(block b, int group) {
+  vi high = load_u16(field(b, 2, 2)) >> (2 * group) & 3;
+  return ((word(b, 4) >> (4 * group) & 15) | high << 4) - 32;
+}
+static const unpacker IQ4_XS = {TRD_FORMAT_IQ4_XS,     SIGNED_BYTES,   .group = 32,
+                                .codes = iq4_xs_codes, .d = half_at_0, .scale = iq4_xs_scale};
+
+// A byte is a base-3 fraction of 256. Multiplying by 3^digit brings that digit to the front.
+INLINE vi trits(vi bytes, int digit) {
+  static const uint16_t POWERS[5] = {1, 3, 9, 27, 81};
+  vh even = ((vh)bytes * POWERS[digit] & 0xff) * 3 >> 8;
+  vh odd = (((vh)bytes >> 8) * POWERS[digit] & 0xff) * 3 & 0xff00;
+  return (vi)(even | odd);
+}
+// Runs of 32, 16 and 4 bytes hold 5, 5 and 4 digits each.
+INLINE vi tq1_0_codes(block b, int span, int quad) {
+  if (span < 5) return trits(word(b, 4 * quad), span);
+  if (span < 7 || quad < 4) return trits(word(b, 32 + 4 * (quad % 4)), 2 * (span - 5) + quad / 4);
+  return trits(word(b, 48), quad % 4);
+}
+INLINE vf tq1_0_d(block b) { return half(b, 52); }
+static const unpacker TQ1_0 = {TRD_FORMAT_TQ1_0, 2, .zero = 1, .codes = tq1_0_codes, .d = tq1_0_d};
+
+INLINE vi tq2_0_codes(block b, int span, int quad) { return crumbs(b, 0, span, quad, 0); }
+INLINE vf tq2_0_d(block b) { return half(b, 64); }
+static const unpacker TQ2_0 = {TRD_FORMAT_TQ2_0, 3, .zero = 1, .codes = tq2_0_codes, .d = tq2_0_d};
+
+#endif

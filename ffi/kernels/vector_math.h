@@ -1,0 +1,57 @@
+// Functions and reductions whose bits are the same at every vector width.
+#ifndef TRD_VECTOR_MATH_H
+#define TRD_VECTOR_MATH_H
+
+#include "simd.h"
+
+// Adding this rounds a float of magnitude below 2^22 to an integer, ties to even, and leaves that
+// integer in the low bits.
+#define ROUNDER 0x1.8p23F
+
+INLINE vi round_to_int(vf x) { return (vi)((vu)(x + ROUNDER) - (vu)splat(ROUNDER)); }
+
+// e^x within two units in the last place. Zero below -87, e^88 above 88, and NaN for NaN.
+INLINE vf exponential(vf x) {
+  vi vanishes = x < -87.0F;
+  x = choose(x > 88.0F, splat(88.0F), (vf)((vi)x & ~vanishes));
+  vf rounded = fused(x, splat(0x1.715476p0F), splat(ROUNDER));
+  vf twos = rounded - ROUNDER;
+  // x = twos * ln 2 + r, with ln 2 in two parts; then the Taylor series of e^r.
+  vf r = fused(twos, splat(-0x1.7f7d1cp-20F), fused(twos, splat(-0x1.62e4p-1F), x));
+  vf series = fused(splat(1.0F / 5040), r, splat(1.0F / 720));
+  series = fused(series, r, splat(1.0F / 120));
+  series = fused(series, r, splat(1.0F / 24));
+  series = fused(series, r, splat(1.0F / 6));
+  series = fused(series, r, splat(0.5F));
+  series = fused(series, r, splat(1.0F));
+  series = fused(series, r, splat(1.0F));
+  vf power = (vf)(((vu)rounded << 23) + (vu)splat(1.0F));
+  return (vf)((vi)(series * power) & ~vanishes);
+}
+
+// Element i of a long sum goes to lane i mod 16, whatever the vector width.
+typedef struct {
+  vf part[PANEL_VECTORS];
+} sum16;
+
+// Folds the 16 lanes in half four times.
+INLINE float total_of(sum16 sum) {
+  float lanes[16];
+  memcpy(lanes, &sum, sizeof lanes);
+  UNROLL for (int half = 8; half > 0; half /= 2) {
+    for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
+  }
+  return lanes[0];
+}
+
+// The largest |x| of a whole number of vectors. Compared as integers, NaN wins.
+INLINE float largest_magnitude(const float *x, int count) {
+  vi most = {0};
+  for (int i = 0; i < count; i += LANES) {
+    vi magnitude = load_int(x + i) & INT32_MAX;
+    most = choose_int(magnitude > most, magnitude, most);
+  }
+  return ((vf)splat_int(max_lane(most)))[0];
+}
+
+#endif

@@ -1,0 +1,41 @@
+import type { ISA } from "./bindings.ts";
+
+/** An instruction set that the kernels can be built for. */
+export type Isa = keyof typeof ISA;
+
+/** One shared library: the C files of a folder, and the flags that set it apart. */
+export interface Target {
+  readonly name: string;
+  readonly folder: "core" | "kernels";
+  readonly flags: readonly string[];
+}
+
+/** The same bits on every CPU need the compiler to fuse nothing on its own. */
+export const COMMON_FLAGS: readonly string[] = [
+  "-std=gnu11",
+  "-O2",
+  "-ffp-contract=off",
+  "-fno-math-errno",
+  "-fno-strict-aliasing",
+  "-fvisibility=hidden",
+];
+
+const AVX2 = ["-mavx2", "-mfma", "-mf16c"];
+const AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"];
+
+/** Every instruction set's flags, from the slowest set to the fastest. */
+export const ISA_FLAGS: Readonly<Record<Isa, readonly string[]>> = {
+  scalar: [],
+  neon: ["-DTRD_NEON", "-march=armv8.2-a+dotprod"],
+  avx2: ["-DTRD_AVX2", ...AVX2],
+  avxvnni: ["-DTRD_AVXVNNI", ...AVX2, "-mavxvnni"],
+  avx512: ["-DTRD_AVX512", ...AVX2, ...AVX512],
+};
+
+/** Threads, loading and the op loop, for the baseline of the architecture. */
+export const CORE: Target = { name: "core", folder: "core", flags: [] };
+
+/** Each instruction set is a library of its own, so a machine builds only the one it uses. */
+export function kernelTarget(isa: Isa): Target {
+  return { name: isa, folder: "kernels", flags: ISA_FLAGS[isa] };
+}

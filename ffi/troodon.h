@@ -1,0 +1,326 @@
+// Troodon's native interface. `deno task bindgen` turns this file into bindings.ts, so it keeps to
+// enums, plain structs and prototypes.
+//
+// Tensors are dense row-major float32. An op's result never overlaps its inputs. The caller has
+// checked shapes; what varies from step to step (token ids, positions) is checked here as well.
+#ifndef TROODON_H
+#define TROODON_H
+
+#include <stdint.h>
+
+#ifdef _WIN32
+#define TRD_API __declspec(dllexport)
+#else
+#define TRD_API __attribute__((visibility("default")))
+#endif
+// A call that may take long. Its binding runs off the event loop and returns a promise.
+#define TRD_SLOW TRD_API
+
+typedef enum {
+  TRD_STATUS_OK,
+  TRD_STATUS_CANCELLED,
+  TRD_STATUS_NO_MEMORY,
+  TRD_STATUS_BAD_STEP,
+  TRD_STATUS_READ_FAILED,
+} trd_status;
+
+typedef enum {
+  TRD_ISA_SCALAR,
+  TRD_ISA_AVX2,
+  TRD_ISA_AVXVNNI,
+  TRD_ISA_AVX512,
+  TRD_ISA_NEON,
+} trd_isa;
+
+typedef enum {
+  TRD_FORMAT_F32,
+  TRD_FORMAT_F16,
+  TRD_FORMAT_BF16,
+  TRD_FORMAT_Q8_0,
+  TRD_FORMAT_Q4_0,
+  TRD_FORMAT_Q4_1,
+  TRD_FORMAT_Q5_0,
+  TRD_FORMAT_Q5_1,
+  TRD_FORMAT_IQ4_NL,
+  TRD_FORMAT_MXFP4,
+  TRD_FORMAT_Q2_K,
+  TRD_FORMAT_Q3_K,
+  TRD_FORMAT_Q4_K,
+  TRD_FORMAT_Q5_K,
+  TRD_FORMAT_Q6_K,
+  TRD_FORMAT_IQ4_XS,
+  TRD_FORMAT_TQ1_0,
+  TRD_FORMAT_TQ2_0,
+  TRD_FORMAT_COUNT,
+} trd_format;
+
+typedef enum {
+  // Output columns that share a panel, one to a vector lane.
+  TRD_PANEL_COLUMNS = 16,
+  // A matrix is padded with zeros to a whole number of strips.
+  TRD_STRIP_COLUMNS = 64,
+  TRD_PAGE_TOKENS = 64,
+  TRD_MAX_HEAD_WIDTH = 1024,
+  TRD_MAX_THREADS = 512,
+  TRD_LOGIT_BLOCK = 256,
+} trd_limit;
+
+// ---- Weights ----
+
+// `experts` matrices of [columns, depth], one after another, each a run of panels.
+typedef struct {
+  const uint8_t *panels;
+  int32_t format;
+  int32_t columns;
+  int32_t depth;
+  int32_t experts;
+} trd_matrix;
+
+// One [columns, depth] matrix to read from a file into `panels`.
+typedef struct {
+  uint8_t *panels;
+  int64_t offset;
+  // Zero when each column's weights lie together. Otherwise the file holds floats as
+  // [depth, columns], with rows that start this many bytes apart.
+  int64_t transposed_stride;
+  int32_t file;
+  int32_t stored_format;
+  // Differs from `stored_format` only where that is a float format and this has an encoder.
+  int32_t format;
+  int32_t columns;
+  int32_t depth;
+} trd_source;
+
+// ---- Ops ----
+
+typedef enum {
+  TRD_OP_GATHER,
+  TRD_OP_PICK,
+  TRD_OP_MATMUL,
+  TRD_OP_NORM,
+  TRD_OP_MAP,
+  TRD_OP_ANGLES,
+  TRD_OP_ROPE,
+  TRD_OP_KV_WRITE,
+  TRD_OP_ATTEND,
+  TRD_OP_ROUTE,
+  TRD_OP_COMBINE,
+} trd_op_code;
+
+// out[r] = the table's column for row r's token, or for its position.
+typedef struct {
+  const trd_matrix *table;
+  float *out;
+  int32_t by_position;
+} trd_gather;
+
+// out[i] = in[outputs[i]]
+typedef struct {
+  const float *in;
+  float *out;
+  int32_t width;
+} trd_pick;
+
+typedef struct {
+  const trd_matrix *matrix;
+  const float *bias;
+  float *out;
+} trd_target;
+
+// out[r] = matrix * in[r] + bias, for targets that agree in format, depth and experts. With
+// `routes`, a row of `out` holds one product for each chosen expert, and so does a row of `in`
+// if `input_per_choice` is set.
+typedef struct {
+  const float *in;
+  const trd_target *targets;
+  const float *routes;
+  int32_t target_count;
+  int32_t choices;
+  int32_t input_per_choice;
+} trd_matmul;
+
+// Each `span` values become (x - mean) / sqrt(variance + epsilon) * gain + shift. The mean counts
+// as zero unless `centered` is set, and `shift` may be null.
+typedef struct {
+  const float *in;
+  const float *gain;
+  const float *shift;
+  float *out;
+  int32_t width;
+  int32_t span;
+  int32_t centered;
+  float epsilon;
+} trd_norm;
+
+typedef enum {
+  TRD_STAGE_ADD,
+  TRD_STAGE_MUL,
+  TRD_STAGE_SCALE,
+  TRD_STAGE_SILU,
+  TRD_STAGE_GELU_TANH,
+} trd_stage_kind;
+
+typedef struct {
+  const float *operand;
+  int32_t kind;
+  float constant;
+} trd_stage;
+
+// Passes every element through the stages in turn.
+typedef struct {
+  const float *in;
+  const trd_stage *stages;
+  float *out;
+  int32_t stage_count;
+  int32_t width;
+} trd_map;
+
+// out[r] = scale * (`count` cosines, then `count` sines) of row r's position times each frequency.
+typedef struct {
+  const float *frequencies;
+  float *out;
+  int32_t count;
+  float scale;
+} trd_angles;
+
+// Turns the first `pairs` pairs of each head: channels (2i, 2i + 1) if `adjacent`, otherwise
+// (i, i + pairs).
+typedef struct {
+  const float *in;
+  const float *angles;
+  float *out;
+  int32_t width;
+  int32_t head_width;
+  int32_t pairs;
+  int32_t adjacent;
+} trd_rope;
+
+// One layer's share of a cache page, `offset` bytes into it. Each head has its keys, as panels of
+// 16 positions, and then its values, a row a position. Both pad the head to a multiple of 16.
+typedef struct {
+  int64_t offset;
+  int32_t table;
+  int32_t format;
+  int32_t heads;
+  int32_t head_width;
+  // How many positions a query sees, its own included; zero for all of them.
+  int32_t window;
+} trd_kv_layer;
+
+typedef struct {
+  const float *keys;
+  const float *values;
+  const trd_kv_layer *layer;
+} trd_kv_write;
+
+// out = softmax(scale * queries * keys) * values, over what the cache holds.
+typedef struct {
+  const float *queries;
+  const trd_kv_layer *layer;
+  float *out;
+  int32_t heads;
+  float scale;
+} trd_attend;
+
+// out[r] = the ids of the `choices` likeliest experts, rising, then their probabilities.
+typedef struct {
+  const float *in;
+  float *out;
+  int32_t experts;
+  int32_t choices;
+  int32_t renormalize;
+} trd_route;
+
+// out[r] = the sum over row r's choices of probability * product.
+typedef struct {
+  const float *in;
+  const float *routes;
+  float *out;
+  int32_t width;
+  int32_t choices;
+} trd_combine;
+
+typedef struct {
+  // The struct that `code` names.
+  const void *arguments;
+  int32_t code;
+  // Whether the op has one row for each output rather than one for each token.
+  int32_t on_outputs;
+} trd_op;
+
+// ---- Steps ----
+
+// Consecutive tokens of one sequence. Segments follow one another through the step's rows.
+typedef struct {
+  // [tables][page_count], by position. A page that no query can see may be null.
+  uint8_t *const *pages;
+  int32_t page_count;
+  int32_t position;
+  int32_t length;
+} trd_segment;
+
+typedef struct {
+  const trd_op *ops;
+  const trd_segment *segments;
+  const int32_t *tokens;
+  const int32_t *positions;
+  // The rows whose results are wanted.
+  const int32_t *outputs;
+  int32_t op_count;
+  int32_t segment_count;
+  int32_t rows;
+  int32_t output_count;
+} trd_step;
+
+// ---- Functions ----
+
+typedef struct trd_kernels trd_kernels;
+// A thread pool with one set of kernels. It runs one slow call at a time.
+typedef struct trd_engine trd_engine;
+
+// The one export of each instruction set's library. Call it only if the CPU supports that set.
+TRD_API const trd_kernels *trd_kernel_table(void);
+
+TRD_API int32_t trd_cpu_supports(int32_t isa);
+
+// Reads at most `capacity` bytes of a file under /proc or /sys, which Deno opens only with every
+// permission granted. Returns how many, or -1.
+TRD_API int32_t trd_read_system_file(const char *path, uint8_t *out, int32_t capacity);
+
+// Zeroed, page-aligned memory that is committed as it is touched, or null.
+TRD_API void *trd_allocate(int64_t bytes);
+TRD_API void trd_release(void *memory, int64_t bytes);
+
+// Null if the threads or their memory cannot be had.
+TRD_API trd_engine *trd_engine_create(const trd_kernels *kernels, int32_t threads);
+TRD_API void trd_engine_destroy(trd_engine *engine);
+// While the flag is set, slow calls stop early with TRD_STATUS_CANCELLED. Any thread may set it.
+TRD_API void trd_set_cancelled(trd_engine *engine, int32_t cancelled);
+// How many bytes the current or last trd_load has read.
+TRD_API int64_t trd_bytes_loaded(trd_engine *engine);
+
+TRD_SLOW int32_t trd_load(trd_engine *engine, const char *const *paths, int32_t path_count,
+                          const trd_source *sources, int32_t source_count);
+TRD_SLOW int32_t trd_run(trd_engine *engine, const trd_step *step);
+// Writes `count` floats as GGUF blocks of a format that has an encoder.
+TRD_SLOW int32_t trd_encode(trd_engine *engine, const float *values, int64_t count, int32_t format,
+                            uint8_t *blocks);
+
+// The largest of each TRD_LOGIT_BLOCK logits, or NaN where one of them is.
+TRD_API void trd_block_maxima(const trd_engine *engine, const float *logits, int32_t count,
+                              float *maxima);
+// weights[i] = exp((logits[i] - max) * scale), and the sum of each TRD_LOGIT_BLOCK of them.
+TRD_API void trd_block_weights(const trd_engine *engine, const float *logits, int32_t count,
+                               float max, float scale, float *weights, float *sums);
+
+typedef enum {
+  TRD_PROBE_READ,
+  TRD_PROBE_FLOAT,
+  TRD_PROBE_INT8,
+} trd_probe_kind;
+
+// Loads every thread with nothing but reads of `memory`, or multiply-adds, and returns how many
+// bytes or multiply-adds that was. Timing it gives the machine's limit.
+TRD_SLOW double trd_probe(trd_engine *engine, int32_t kind, const uint8_t *memory, int64_t bytes);
+
+#endif

@@ -1,0 +1,137 @@
+import { FORMAT, ISA, LIMIT, STATUS } from "../../../ffi/bindings.ts";
+import { type Core, openCore, openKernels } from "../../../ffi/library.ts";
+import { type Isa, ISA_FLAGS, kernelTarget, type Target } from "../../../ffi/targets.ts";
+import { TroodonError } from "../../errors.ts";
+import { rowBytes } from "../../formats/block_formats.ts";
+import type { SlowOptions } from "../../progress.ts";
+import type { Reductions } from "../../sampling/reductions.ts";
+import { availableMemory, defaultThreads, type ReadSystemFile } from "./machine.ts";
+import { noMemory } from "./native_memory.ts";
+
+export type { Isa };
+/** Every instruction set, from the slowest to the fastest. */
+export const ISAS = Object.keys(ISA_FLAGS) as readonly Isa[];
+export const MAX_THREADS = LIMIT.max_threads;
+
+/** The formats that float weights can be converted to. */
+export const ENCODED_FORMATS = ["q8_0", "q4_0", "q4_k", "q6_k"] as const;
+export type EncodedFormat = typeof ENCODED_FORMATS[number];
+
+export interface DeviceOptions extends SlowOptions {
+  readonly isa?: Isa;
+  readonly threads?: number;
+}
+
+/** The instruction sets that this CPU runs, the fastest last. */
+export function supportedIsas(core: Core): Isa[] {
+  return ISAS.filter((isa) => core.trd_cpu_supports(ISA[isa]));
+}
+
+function systemFiles(core: Core): ReadSystemFile {
+  const bytes = new Uint8Array(1 << 14);
+  return (path) => {
+    const count = core.trd_read_system_file(cString(path), bytes, bytes.length);
+    return count < 0 ? undefined : new TextDecoder().decode(bytes.subarray(0, count)).trim();
+  };
+}
+
+export function cString(text: string): Uint8Array<ArrayBuffer> {
+  return new TextEncoder().encode(`${text}\0`);
+}
+
+/** A pool of threads with the kernels of one instruction set. */
+export class CpuDevice implements Reductions {
+  #engine: Deno.PointerValue;
+
+  private constructor(
+    readonly core: Core,
+    kernels: Deno.PointerValue,
+    readonly isa: Isa,
+    readonly threads: number,
+  ) {
+    this.#engine = core.trd_engine_create(kernels, threads);
+    if (!this.#engine) throw noMemory(`${threads} threads`);
+  }
+
+  /** Builds what is missing. A `target` replaces the instruction set's own, to emulate it. */
+  static async open(options: DeviceOptions = {}, target?: Target): Promise<CpuDevice> {
+    const core = await openCore(options);
+    const supported = supportedIsas(core);
+    const isa = options.isa ?? supported[supported.length - 1];
+    if (!target && !supported.includes(isa)) {
+      throw new TroodonError(
+        "unsupported",
+        `Cannot use the instruction set ${isa}: this CPU has only ${supported.join(", ")}`,
+      );
+    }
+    const threads = options.threads ??
+      defaultThreads(systemFiles(core), Math.min(navigator.hardwareConcurrency, MAX_THREADS));
+    return new CpuDevice(core, await openKernels(target ?? kernelTarget(isa), options), isa, threads);
+  }
+
+  get engine(): Deno.PointerObject {
+    if (this.#engine) return this.#engine;
+    throw new TroodonError("disposed", "Cannot use the device: it has been disposed");
+  }
+
+  availableMemory(): number {
+    if (Deno.build.os === "linux") return availableMemory(systemFiles(this.core));
+    const allowed = Deno.permissions.querySync({ name: "sys", kind: "systemMemoryInfo" });
+    return allowed.state === "granted" ? Deno.systemMemoryInfo().total : Infinity;
+  }
+
+  /** Makes one slow call, which {@link cancel} can stop. False if it did. */
+  async call(start: (engine: Deno.PointerObject) => Promise<number>): Promise<boolean> {
+    this.core.trd_set_cancelled(this.engine, 0);
+    const status = await start(this.engine);
+    if (status === STATUS.no_memory) throw noMemory("working memory");
+    if (status === STATUS.read_failed) {
+      throw new TroodonError("io", "Cannot read the weights: a file changed or became unreadable");
+    }
+    if (status === STATUS.bad_step) {
+      const why = "a token, a position or a cache page is outside the model";
+      throw new TroodonError("invalid_argument", `Cannot run the step: ${why}`);
+    }
+    return status === STATUS.ok;
+  }
+
+  cancel(): void {
+    this.core.trd_set_cancelled(this.engine, 1);
+  }
+
+  /** Whole blocks of `values`, as GGUF stores `format`. */
+  async encode(values: Float32Array, format: EncodedFormat | "f16"): Promise<Uint8Array> {
+    const blocks = new Uint8Array(rowBytes(format, values.length));
+    const count = BigInt(values.length);
+    await this.call((engine) =>
+      this.core.trd_encode(engine, native(values), count, FORMAT[format], blocks)
+    );
+    return blocks;
+  }
+
+  blockMaxima(logits: Float32Array, maxima: Float32Array): void {
+    this.core.trd_block_maxima(this.engine, native(logits), logits.length, native(maxima));
+  }
+
+  blockWeights(
+    logits: Float32Array,
+    max: number,
+    scale: number,
+    weights: Float32Array,
+    sums: Float32Array,
+  ): void {
+    const [from, to] = [native(logits), native(weights)];
+    this.core.trd_block_weights(this.engine, from, logits.length, max, scale, to, native(sums));
+  }
+
+  /** Stops the threads. No call may be running. */
+  [Symbol.dispose](): void {
+    if (this.#engine) this.core.trd_engine_destroy(this.#engine);
+    this.#engine = null;
+  }
+}
+
+/** Deno's FFI types leave out arrays that might be shared, though it passes those too. */
+function native(values: Float32Array): Float32Array<ArrayBuffer> {
+  return values as Float32Array<ArrayBuffer>;
+}

@@ -1,0 +1,106 @@
+// Writes a program as the structs of troodon.h, once, when its model loads.
+import * as c from "../../../ffi/bindings.ts";
+import type { CacheType } from "../../graph/executor.ts";
+import type { Instruction, Program } from "../../graph/program.ts";
+import type { KvLayer, Matrix, Tensor, Vector } from "../../graph/tensor.ts";
+import { layerBytes } from "./layout.ts";
+import type { StructHeap } from "./struct_heap.ts";
+
+/** The native address of everything that an op refers to. */
+interface Addresses {
+  tensor(tensor: Tensor): bigint;
+  readonly matrices: ReadonlyMap<Matrix, bigint>;
+  readonly layers: ReadonlyMap<KvLayer, bigint>;
+}
+
+function encodeLayers(heap: StructHeap, program: Program, type: CacheType): Map<KvLayer, bigint> {
+  const structs = new Map<KvLayer, bigint>();
+  program.tables.forEach(({ layers }, table) => {
+    let offset = 0;
+    for (const layer of layers) {
+      const fields = { ...layer, offset, table, format: c.FORMAT[type] };
+      structs.set(layer, heap.struct(c.KV_LAYER, fields));
+      offset += layerBytes(layer, type);
+    }
+  });
+  return structs;
+}
+
+function encodeArguments(heap: StructHeap, instruction: Instruction, at: Addresses): bigint {
+  const { op, inputs, results } = instruction;
+  const [first, ...rest] = inputs.map(at.tensor);
+  const { width } = results[0];
+  const out = at.tensor(results[0]);
+  const common = { in: first, out, width };
+  const vector = (values?: Vector) => values && heap.copy(values.read());
+  // Routes and angles are the second input, and hold two values for each choice or pair.
+  const halfOfSecond = (inputs[1]?.width ?? 2) / 2;
+  switch (op.kind) {
+    case "gather":
+      return heap.struct(c.GATHER, { ...op, table: at.matrices.get(op.table), out });
+    case "pick":
+      return heap.struct(c.PICK, common);
+    case "matmul": {
+      const targets = op.targets.map(({ matrix, bias }, i) => ({
+        matrix: at.matrices.get(matrix),
+        bias: vector(bias),
+        out: at.tensor(results[i]),
+      }));
+      return heap.struct(c.MATMUL, {
+        in: first,
+        targets: heap.array(c.TARGET, targets),
+        targetCount: targets.length,
+        routes: rest[0],
+        choices: halfOfSecond,
+        inputPerChoice: inputs[0].width !== op.targets[0].matrix.depth,
+      });
+    }
+    case "norm": {
+      const { gain, shift, epsilon } = op.norm;
+      const weights = { gain: vector(gain), shift: vector(shift), span: gain.length };
+      return heap.struct(c.NORM, { ...common, ...weights, epsilon, centered: op.centered });
+    }
+    case "map": {
+      const stages = op.stages.map((stage) => ({
+        kind: c.STAGE_KIND[stage.kind],
+        operand: stage.kind === "add" || stage.kind === "mul" ? rest.shift() : undefined,
+        constant: stage.kind === "scale" ? stage.constant : 0,
+      }));
+      const list = heap.array(c.STAGE, stages);
+      return heap.struct(c.MAP, { ...common, stages: list, stageCount: stages.length });
+    }
+    case "angles": {
+      const frequencies = vector(op.frequencies);
+      return heap.struct(c.ANGLES, { frequencies, out, count: width / 2, scale: op.scale });
+    }
+    case "rope":
+      return heap.struct(c.ROPE, { ...common, ...op, angles: rest[0], pairs: halfOfSecond });
+    case "kv_write":
+      return heap.struct(c.KV_WRITE, { keys: first, values: rest[0], layer: at.layers.get(op.layer) });
+    case "attend": {
+      const heads = width / op.layer.headWidth;
+      const layer = at.layers.get(op.layer);
+      return heap.struct(c.ATTEND, { queries: first, layer, out, heads, scale: op.scale });
+    }
+    case "route":
+      return heap.struct(c.ROUTE, { ...common, ...op, experts: inputs[0].width, choices: width / 2 });
+    case "combine":
+      return heap.struct(c.COMBINE, { ...common, routes: rest[0], choices: halfOfSecond });
+  }
+}
+
+/** Returns the address of the program's array of `trd_op`. */
+export function encodeProgram(
+  heap: StructHeap,
+  program: Program,
+  cacheType: CacheType,
+  addresses: Omit<Addresses, "layers">,
+): bigint {
+  const all = { ...addresses, layers: encodeLayers(heap, program, cacheType) };
+  const ops = program.instructions.map((instruction) => ({
+    arguments: encodeArguments(heap, instruction, all),
+    code: c.OP_CODE[instruction.op.kind],
+    onOutputs: instruction.onOutputs,
+  }));
+  return heap.array(c.OP, ops);
+}

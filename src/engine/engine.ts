@@ -1,0 +1,166 @@
+import { abortError, throwIfAborted, TroodonError } from "../errors.ts";
+import type { Executor } from "../graph/executor.ts";
+import { PagePool } from "./page_pool.ts";
+import { NoRoomError, type Scheduled, Scheduler, type Sequence } from "./scheduler.ts";
+
+/** One sequence to compute. */
+export interface Job {
+  readonly prompt: readonly number[];
+  /** The first position whose logits are wanted. The default is the prompt's last. */
+  readonly firstOutput?: number;
+  readonly signal?: AbortSignal;
+  /**
+   * Takes the logits of each wanted position in turn; they are valid during the call only. At the
+   * last position so far, it returns the token to go on with, or undefined to end the job.
+   */
+  accept(logits: Float32Array, position: number): number | undefined;
+}
+
+export interface JobReport {
+  /** How many tokens came from the prompt cache. */
+  readonly reused: number;
+}
+
+export interface EngineOptions {
+  /** The most memory for keys and values. */
+  readonly cacheBytes: number;
+  /** How much of that finished jobs may keep. Zero turns prefix reuse off. */
+  readonly promptCacheBytes: number;
+}
+
+interface Running extends Sequence, PromiseWithResolvers<JobReport> {
+  readonly job: Job;
+  ended: boolean;
+  /** Its cache may hold NaN, or be short of pages, so it must not be reused. */
+  failed: boolean;
+}
+
+/** Runs any number of jobs on one executor, batching whatever is ready into each step. */
+export class Engine {
+  /** Steps run so far. */
+  steps = 0;
+  readonly #executor: Executor;
+  readonly #scheduler: Scheduler<Running>;
+  #step: Scheduled<Running>[] = [];
+  #loop: Promise<void> | undefined;
+  #closed = false;
+
+  constructor(executor: Executor, { cacheBytes, promptCacheBytes }: EngineOptions) {
+    this.#executor = executor;
+    this.#scheduler = new Scheduler(new PagePool(executor, cacheBytes), {
+      limits: executor.limits,
+      windows: executor.program.tables.map(({ window }) => window),
+      promptCacheBytes,
+    });
+  }
+
+  throwIfClosed(): void {
+    if (this.#closed) throw disposedError();
+  }
+
+  /** Resolves when the job has ended. The prompt must have been checked. */
+  async run(job: Job): Promise<JobReport> {
+    const { prompt, firstOutput = prompt.length - 1, signal } = job;
+    this.throwIfClosed();
+    throwIfAborted(signal);
+    const running: Running = {
+      ...Promise.withResolvers<JobReport>(),
+      job,
+      tokens: [...prompt],
+      nextOutput: firstOutput,
+      reused: 0,
+      ended: false,
+      failed: false,
+    };
+    const abort = () => this.#stop(running, abortError(signal!));
+    signal?.addEventListener("abort", abort);
+    this.#scheduler.add(running);
+    this.#loop ??= this.#runSteps();
+    try {
+      return await running.promise;
+    } finally {
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+
+  /** Fails every job, and resolves once no step is running. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const running of this.#scheduler.sequences) this.#stop(running, disposedError());
+    await this.#loop;
+  }
+
+  /** The caller hears at once. The job's pages are freed after the step that may be using them. */
+  #stop(running: Running, error: unknown): void {
+    running.ended = true;
+    running.reject(error);
+    if (this.#step.length && this.#step.every(({ sequence }) => sequence.ended)) {
+      this.#executor.cancel();
+    }
+  }
+
+  #fail(running: Running, error: unknown): void {
+    running.failed = true;
+    this.#stop(running, error);
+  }
+
+  async #runSteps(): Promise<void> {
+    // Calls made in the same turn of the event loop share their first step.
+    await Promise.resolve();
+    while (this.#removeEnded() > 0) {
+      try {
+        this.#step = this.#scheduler.plan();
+        const logits = await this.#executor.run(this.#step.map(({ segment }) => segment));
+        if (logits) this.#deliver(this.#step.splice(0), logits);
+      } catch (error) {
+        const culprits = error instanceof NoRoomError ? [error.sequence] : this.#scheduler.sequences;
+        for (const running of culprits) this.#fail(running, error);
+      }
+      this.#step = [];
+    }
+    this.#loop = undefined;
+  }
+
+  /** Returns how many jobs are left. */
+  #removeEnded(): number {
+    let left = 0;
+    for (const running of this.#scheduler.sequences) {
+      if (running.ended) this.#scheduler.remove(running, !running.failed);
+      else left++;
+    }
+    return left;
+  }
+
+  #deliver(step: readonly Scheduled<Running>[], logits: Float32Array): void {
+    this.steps++;
+    const { width } = this.#executor.program.result;
+    let row = 0;
+    for (const scheduled of step) {
+      const { sequence, segment: { outputs } } = scheduled;
+      const first = sequence.nextOutput;
+      this.#scheduler.commit(scheduled);
+      for (let i = 0; i < outputs; i++, row++) {
+        if (sequence.ended) continue;
+        this.#accept(sequence, logits.subarray(row * width, (row + 1) * width), first + i);
+      }
+    }
+  }
+
+  #accept(running: Running, logits: Float32Array, position: number): void {
+    try {
+      const next = running.job.accept(logits, position);
+      if (position < running.tokens.length - 1) return;
+      if (next !== undefined) running.tokens.push(next);
+      else {
+        running.ended = true;
+        running.resolve({ reused: running.reused });
+      }
+    } catch (error) {
+      this.#fail(running, error);
+    }
+  }
+}
+
+function disposedError(): TroodonError {
+  return new TroodonError("disposed", "Cannot use the model: it has been disposed");
+}

@@ -1,0 +1,63 @@
+// What it means to run a program. The interpreter and each back end implement this.
+import type { Program } from "./program.ts";
+import type { StepLimits } from "./memory_plan.ts";
+
+/** Positions in one page of the key-value cache. */
+export const PAGE_TOKENS = 64;
+
+/** How keys and values are stored. */
+export type CacheType = "f16" | "f32";
+
+/** A page of one cache table. Only the executor that made it knows what it holds. */
+export interface Page {
+  readonly bytes: number;
+}
+
+/** Consecutive tokens of one sequence. */
+export interface Segment {
+  readonly tokens: readonly number[];
+  /** The position of the first token. */
+  readonly position: number;
+  /** By table, then by position / PAGE_TOKENS. Pages that no token can see may be missing. */
+  readonly pages: readonly (readonly (Page | undefined)[])[];
+  /** How many of the last tokens have their result computed. */
+  readonly outputs: number;
+}
+
+/** A program with its weights loaded. It runs one step at a time. */
+export interface Executor {
+  readonly program: Program;
+  readonly limits: StepLimits;
+  /** The size of a page of each table. */
+  readonly pageBytes: readonly number[];
+  /** A new page, empty or a copy of another. */
+  createPage(table: number, copyOf?: Page): Page;
+  freePage(page: Page): void;
+  /** The program's result for each output row, valid until the next step. Undefined if cancelled. */
+  run(segments: readonly Segment[]): Promise<Float32Array | undefined>;
+  /** Asks the running step to stop early. */
+  cancel(): void;
+  /** Frees everything, pages included. No step may be running. */
+  dispose(): void;
+}
+
+/** A step's segments, row by row. */
+export interface StepRows {
+  readonly tokens: readonly number[];
+  readonly positions: readonly number[];
+  /** The rows whose result is wanted. */
+  readonly outputs: readonly number[];
+}
+
+/** Lays the segments end to end. */
+export function stepRows(segments: readonly Segment[]): StepRows {
+  const rows = { tokens: [] as number[], positions: [] as number[], outputs: [] as number[] };
+  for (const { tokens, position, outputs } of segments) {
+    for (const [index, token] of tokens.entries()) {
+      if (index >= tokens.length - outputs) rows.outputs.push(rows.tokens.length);
+      rows.tokens.push(token);
+      rows.positions.push(position + index);
+    }
+  }
+  return rows;
+}

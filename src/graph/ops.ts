@@ -1,0 +1,139 @@
+// The functions that models are written in. Each checks its shapes, which the kernels then trust.
+import { TroodonError } from "../errors.ts";
+import type { KvLayer, Linear, Matrix, Norm, Stage, Tensor, Vector } from "./tensor.ts";
+import { tensor } from "./tensor.ts";
+
+const MAX_HEAD_WIDTH = 1024;
+
+function check(holds: boolean, op: string, found: string): void {
+  if (!holds) throw new TroodonError("invalid_file", `Cannot trace ${op}: ${found}`);
+}
+
+function checkWidth(op: string, found: number, expected: number): void {
+  check(found === expected, op, `found a width of ${found}, expected ${expected}`);
+}
+
+function checkHeads(op: string, width: number, headWidth: number): void {
+  check(width % headWidth === 0, op, `a width of ${width} is not whole heads of ${headWidth}`);
+  check(headWidth <= MAX_HEAD_WIDTH, op, `heads are ${headWidth} wide, over ${MAX_HEAD_WIDTH}`);
+}
+
+/** Each token's entry in `table`. */
+export function embedTokens(table: Matrix): Tensor {
+  return tensor({ kind: "gather", table, byPosition: false }, table.depth);
+}
+
+/** Each position's entry in `table`. */
+export function embedPositions(table: Matrix): Tensor {
+  return tensor({ kind: "gather", table, byPosition: true }, table.depth);
+}
+
+/** `matrix · x + bias`. */
+export function linear(x: Tensor, weights: Linear): Tensor {
+  const { matrix, bias } = weights;
+  checkWidth(`linear "${matrix.name}"`, x.width, matrix.depth);
+  if (bias) checkWidth(`the bias of "${matrix.name}"`, bias.length, matrix.columns);
+  return tensor({ kind: "matmul", targets: [weights] }, matrix.columns, x);
+}
+
+function normalize(x: Tensor, norm: Norm, centered: boolean): Tensor {
+  const span = norm.gain.length;
+  check(x.width % span === 0, "norm", `a width of ${x.width} has ${span} gains`);
+  if (norm.shift) checkWidth("a norm's shift", norm.shift.length, span);
+  return tensor({ kind: "norm", norm, centered }, x.width, x);
+}
+
+/** `x / sqrt(mean(x²) + epsilon) · gain`. */
+export function rmsNorm(x: Tensor, norm: Norm): Tensor {
+  return normalize(x, norm, false);
+}
+
+/** `(x − mean) / sqrt(variance + epsilon) · gain + shift`. */
+export function layerNorm(x: Tensor, norm: Norm): Tensor {
+  return normalize(x, norm, true);
+}
+
+function map(stage: Stage, x: Tensor, ...operands: Tensor[]): Tensor {
+  for (const operand of operands) checkWidth(stage.kind, operand.width, x.width);
+  return tensor({ kind: "map", stages: [stage] }, x.width, x, ...operands);
+}
+
+export function add(a: Tensor, b: Tensor): Tensor {
+  return map({ kind: "add" }, a, b);
+}
+
+export function mul(a: Tensor, b: Tensor): Tensor {
+  return map({ kind: "mul" }, a, b);
+}
+
+export function scale(x: Tensor, constant: number): Tensor {
+  return map({ kind: "scale", constant: Math.fround(constant) }, x);
+}
+
+export function silu(x: Tensor): Tensor {
+  return map({ kind: "silu" }, x);
+}
+
+export function geluTanh(x: Tensor): Tensor {
+  return map({ kind: "gelu_tanh" }, x);
+}
+
+/** How queries and keys turn with their position. */
+export interface Rotary {
+  readonly angles: Tensor;
+  readonly headWidth: number;
+  /** Pairs are channels (2i, 2i + 1), and not (i, i + pairs). */
+  readonly adjacent: boolean;
+}
+
+/** Each row's cosines, then its sines, of position × frequency, all multiplied by `scale`. */
+export function angles(frequencies: Vector, scale: number): Tensor {
+  return tensor({ kind: "angles", frequencies, scale: Math.fround(scale) }, 2 * frequencies.length);
+}
+
+/** Turns the first channels of each head, two for each frequency. */
+export function rope(x: Tensor, { angles, headWidth, adjacent }: Rotary): Tensor {
+  checkHeads("rope", x.width, headWidth);
+  check(angles.width <= headWidth, "rope", `${angles.width} of ${headWidth} channels turn`);
+  return tensor({ kind: "rope", headWidth, adjacent }, x.width, x, angles);
+}
+
+/** Adds `k` and `v` to the cache, and lets each query attend to its own and earlier positions. */
+export function attend(
+  q: Tensor,
+  k: Tensor,
+  v: Tensor,
+  layer: KvLayer,
+  scale: number = 1 / Math.sqrt(layer.headWidth),
+): Tensor {
+  const width = layer.heads * layer.headWidth;
+  checkHeads("attend", q.width, layer.headWidth);
+  checkWidth("attend", k.width, width);
+  checkWidth("attend", v.width, width);
+  const heads = `${q.width / layer.headWidth} query heads`;
+  check(q.width % width === 0, "attend", `${heads} cannot share ${layer.heads} key-value heads`);
+  const written = tensor({ kind: "kv_write", layer }, 0, k, v);
+  return tensor({ kind: "attend", layer, scale: Math.fround(scale) }, q.width, q, written);
+}
+
+/** The ids of each row's `choices` likeliest experts, rising, and then their probabilities. */
+export function route(logits: Tensor, choices: number, renormalize: boolean): Tensor {
+  check(choices <= logits.width, "route", `${choices} of ${logits.width} experts are to be used`);
+  return tensor({ kind: "route", renormalize }, 2 * choices, logits);
+}
+
+/** One product for each chosen expert, side by side. `x` is one input, or one for each choice. */
+export function expertLinear(x: Tensor, matrix: Matrix, routes: Tensor): Tensor {
+  const choices = routes.width / 2;
+  const name = `experts "${matrix.name}"`;
+  if (x.width !== matrix.depth) checkWidth(name, x.width, choices * matrix.depth);
+  checkWidth(`the router of ${name}`, routes.inputs[0].width, matrix.sources.length);
+  return tensor({ kind: "matmul", targets: [{ matrix }] }, choices * matrix.columns, x, routes);
+}
+
+/** The sum of the chosen experts' results, weighted by their probabilities. */
+export function combine(x: Tensor, routes: Tensor): Tensor {
+  const choices = routes.width / 2;
+  check(x.width % choices === 0, "combine", `a width of ${x.width} has ${choices} choices`);
+  return tensor({ kind: "combine" }, x.width / choices, x, routes);
+}

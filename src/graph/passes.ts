@@ -1,0 +1,77 @@
+// Rewrites of a program that make it faster and change no bit of its result.
+import type { Instruction } from "./program.ts";
+import { type Operation, type Tensor, tensor } from "./tensor.ts";
+
+const ROW_BY_ROW: readonly Operation["kind"][] = ["matmul", "norm", "map", "route", "combine"];
+
+/**
+ * Most rows of a prompt matter only for their keys and values. Whatever follows the last attention
+ * moves to the output rows, behind a `pick`. The last instruction yields the result.
+ */
+export function narrowToOutputs(instructions: readonly Instruction[]): Instruction[] {
+  const everyRow = new Set<Tensor>();
+  for (const { op, inputs, results: [result] } of instructions.toReversed()) {
+    if (!ROW_BY_ROW.includes(op.kind)) everyRow.add(result);
+    if (everyRow.has(result)) for (const input of inputs) everyRow.add(input);
+  }
+
+  const narrowed: Instruction[] = [];
+  const picks = new Map<Tensor, Tensor>();
+  function outputRows(input: Tensor): Tensor {
+    if (!everyRow.has(input)) return input;
+    let picked = picks.get(input);
+    if (!picked) {
+      picks.set(input, picked = tensor({ kind: "pick" }, input.width, input));
+      narrowed.push({ op: picked.op, inputs: [input], results: [picked], onOutputs: true });
+    }
+    return picked;
+  }
+  for (const instruction of instructions) {
+    const onOutputs = !everyRow.has(instruction.results[0]);
+    const inputs = onOutputs ? instruction.inputs.map(outputRows) : instruction.inputs;
+    narrowed.push({ ...instruction, inputs, onOutputs });
+  }
+  outputRows(instructions[instructions.length - 1].results[0]);
+  return narrowed;
+}
+
+/** A map that only feeds another becomes that one's first stages. */
+export function fuseMaps(instructions: readonly Instruction[]): Instruction[] {
+  const uses = Map.groupBy(instructions.flatMap(({ inputs }) => inputs), (input) => input);
+  const byResult = new Map<Tensor, Instruction>();
+  for (let instruction of instructions) {
+    const { op, inputs: [first, ...operands] } = instruction;
+    const feeder = byResult.get(first);
+    if (op.kind === "map" && feeder?.op.kind === "map" && uses.get(first)?.length === 1) {
+      byResult.delete(first);
+      const stages = [...feeder.op.stages, ...op.stages];
+      const inputs = [...feeder.inputs, ...operands];
+      instruction = { ...instruction, op: { kind: "map", stages }, inputs };
+    }
+    byResult.set(instruction.results[0], instruction);
+  }
+  return [...byResult.values()];
+}
+
+/** Matmuls of one input in one format quantize it once and share one pass of the threads. */
+export function fuseMatmuls(instructions: readonly Instruction[]): Instruction[] {
+  const fused = new Map<unknown, Instruction>();
+  for (const instruction of instructions) {
+    const { op, inputs, results } = instruction;
+    if (op.kind !== "matmul") {
+      fused.set(instruction, instruction);
+      continue;
+    }
+    const { format, depth } = op.targets[0].matrix;
+    const key = [format, depth, ...inputs.map(({ serial }) => serial)].join();
+    const earlier = fused.get(key);
+    if (earlier?.op.kind === "matmul") {
+      const targets = [...earlier.op.targets, ...op.targets];
+      const both = [...earlier.results, ...results];
+      fused.set(key, { ...earlier, op: { kind: "matmul", targets }, results: both });
+    } else {
+      fused.set(key, instruction);
+    }
+  }
+  return [...fused.values()];
+}

@@ -1,0 +1,19 @@
+import { rowBytes } from "../formats/block_formats.ts";
+import { OpenFile } from "../formats/files.ts";
+import type { Matrix } from "./tensor.ts";
+
+/** One expert's weights in their stored format, column after column. */
+export function readSource({ columns, depth, sources }: Matrix, expert: number): Uint8Array {
+  const { path, offset, format, transposedStride } = sources[expert];
+  using file = OpenFile.open(path);
+  if (!transposedStride) return file.read(offset, columns * rowBytes(format, depth));
+  const size = rowBytes(format, 1);
+  const bytes = new Uint8Array(columns * depth * size);
+  for (let k = 0; k < depth; k++) {
+    const row = file.read(offset + k * transposedStride, columns * size);
+    for (let column = 0, from = 0; column < columns; column++) {
+      for (let i = 0; i < size; i++) bytes[(column * depth + k) * size + i] = row[from++];
+    }
+  }
+  return bytes;
+}

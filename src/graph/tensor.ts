@@ -1,0 +1,91 @@
+// Symbolic tensors. A tensor is [rows, width] in float32, with one row for each token of a step.
+
+/** The formats that every back end multiplies. */
+export const WEIGHT_FORMATS = [
+  ...["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "mxfp4"],
+  ...["q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs", "tq1_0", "tq2_0"],
+] as const;
+/** One of {@link WEIGHT_FORMATS}. */
+export type WeightFormat = typeof WEIGHT_FORMATS[number];
+
+/** Where one [columns, depth] matrix lies in a file. */
+export interface MatrixSource {
+  readonly path: string;
+  readonly offset: number;
+  readonly format: WeightFormat;
+  /** Set if the file holds floats as [depth, columns]: the bytes from one row to the next. */
+  readonly transposedStride?: number;
+}
+
+/** Weights that map `depth` inputs to `columns` outputs. Nothing is read until a back end loads. */
+export interface Matrix {
+  readonly name: string;
+  /** The format in memory. Float sources are converted to it. */
+  readonly format: WeightFormat;
+  readonly columns: number;
+  readonly depth: number;
+  /** One for each expert; a plain matrix has one. */
+  readonly sources: readonly MatrixSource[];
+}
+
+/** Gains, biases or frequencies. */
+export interface Vector {
+  readonly length: number;
+  read(): Float32Array;
+}
+
+/** A matrix and the bias that goes with it. */
+export interface Linear {
+  readonly matrix: Matrix;
+  readonly bias?: Vector;
+}
+
+/** A norm's weights. It applies to each run of `gain.length` values: a row, or one head. */
+export interface Norm {
+  readonly gain: Vector;
+  readonly shift?: Vector;
+  readonly epsilon: number;
+}
+
+/** One layer's keys and values. Each object is a cache of its own. */
+export interface KvLayer {
+  readonly heads: number;
+  readonly headWidth: number;
+  /** How many positions a query sees, its own included. Zero is all of them. */
+  readonly window: number;
+}
+
+/** One elementwise step. `add` and `mul` each take the op's next input. */
+export type Stage =
+  | { readonly kind: "add" | "mul" | "silu" | "gelu_tanh" }
+  | { readonly kind: "scale"; readonly constant: number };
+
+/** What an op does. The interpreter defines each one. */
+export type Operation =
+  | { readonly kind: "gather"; readonly table: Matrix; readonly byPosition: boolean }
+  | { readonly kind: "pick" }
+  | { readonly kind: "matmul"; readonly targets: readonly Linear[] }
+  | { readonly kind: "norm"; readonly norm: Norm; readonly centered: boolean }
+  | { readonly kind: "map"; readonly stages: readonly Stage[] }
+  | { readonly kind: "angles"; readonly frequencies: Vector; readonly scale: number }
+  | { readonly kind: "rope"; readonly headWidth: number; readonly adjacent: boolean }
+  | { readonly kind: "kv_write"; readonly layer: KvLayer }
+  | { readonly kind: "attend"; readonly layer: KvLayer; readonly scale: number }
+  | { readonly kind: "route"; readonly renormalize: boolean }
+  | { readonly kind: "combine" };
+
+/** The result of an op on other tensors. */
+export interface Tensor {
+  /** Rises with each tensor made, which gives a program the order its model was written in. */
+  readonly serial: number;
+  readonly width: number;
+  readonly op: Operation;
+  readonly inputs: readonly Tensor[];
+}
+
+let made = 0;
+
+/** Records an op. Models use the checked functions of ops.ts instead. */
+export function tensor(op: Operation, width: number, ...inputs: Tensor[]): Tensor {
+  return { serial: made++, width, op, inputs };
+}

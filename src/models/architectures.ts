@@ -1,0 +1,64 @@
+import { TroodonError } from "../errors.ts";
+import { quoted } from "../formats/files.ts";
+import type { Checkpoint } from "../formats/types.ts";
+import { compile, type Program } from "../graph/program.ts";
+import type { WeightFormat } from "../graph/tensor.ts";
+import type { Architecture, ModelSource } from "./definition.ts";
+import { GPT2 } from "./gpt2.ts";
+import { GEMMA3, LLAMA, MISTRAL, PHI3, QWEN2, QWEN3, QWEN3_MOE } from "./llama_families.ts";
+import { Settings } from "./settings.ts";
+import { Weights } from "./weights.ts";
+
+const ARCHITECTURES = [LLAMA, MISTRAL, QWEN2, QWEN3, QWEN3_MOE, GEMMA3, PHI3, GPT2];
+
+/** A checkpoint's model, traced and checked. No weight has been read. */
+export interface TracedModel {
+  readonly architecture: Architecture;
+  readonly source: ModelSource;
+  readonly program: Program;
+  readonly context: number;
+  readonly trainedContext: number;
+}
+
+function findArchitecture(checkpoint: Checkpoint): Architecture {
+  const isGguf = checkpoint.format === "gguf";
+  const name = isGguf ? checkpoint.metadata.get("general.architecture") : checkpoint.config.model_type;
+  const namesOf = ({ gguf, modelTypes }: Architecture) => isGguf ? [gguf] : modelTypes;
+  const found = ARCHITECTURES.find((entry) => namesOf(entry).includes(name as string));
+  if (found) return found;
+  const why = typeof name === "string"
+    ? `its architecture is ${quoted(name)}`
+    : `it names no architecture in ${isGguf ? "general.architecture" : "config.json's model_type"}`;
+  const known = [...new Set(ARCHITECTURES.flatMap(namesOf))].join(", ");
+  throw new TroodonError(
+    "unsupported",
+    `Cannot load "${checkpoint.path}": ${why}, and Troodon runs ${known}`,
+  );
+}
+
+export function traceModel(
+  checkpoint: Checkpoint,
+  { quantize, context }: { readonly quantize?: WeightFormat; readonly context?: number } = {},
+): TracedModel {
+  const architecture = findArchitecture(checkpoint);
+  const settings = Settings.of(checkpoint);
+  const method = (settings.raw("quantization_config") as { quant_method?: unknown })?.quant_method;
+  if (method !== undefined) {
+    throw new TroodonError(
+      "unsupported",
+      `Cannot load "${checkpoint.path}": its weights are quantized with ${quoted(`${method}`)}; ` +
+        "use the model's float weights or a GGUF of it",
+    );
+  }
+  const weights = new Weights(checkpoint, architecture.tensors, quantize);
+  const source = { settings, weights, context };
+  const graph = architecture.build(source);
+  weights.checkAllUsed();
+  return {
+    architecture,
+    source,
+    program: compile(graph.logits),
+    context: context ?? graph.context,
+    trainedContext: graph.trainedContext,
+  };
+}
