@@ -113,7 +113,9 @@ export class Engine {
         const logits = await this.#executor.run(this.#step.map(({ segment }) => segment));
         if (logits) this.#deliver(this.#step.splice(0), logits);
       } catch (error) {
-        const culprits = error instanceof NoRoomError ? [error.sequence] : this.#scheduler.sequences;
+        const culprits = error instanceof NoRoomError
+          ? [error.sequence]
+          : this.#scheduler.sequences;
         for (const running of culprits) this.#fail(running, error);
       }
       this.#step = [];

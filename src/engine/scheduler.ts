@@ -87,7 +87,7 @@ export class Scheduler<S extends Sequence> {
       }
       const position = cache.tokens.length;
       const end = Math.min(sequence.tokens.length, position + rows, sequence.nextOutput + outputs);
-      if (!this.#makeRoom(sequence, cache, end - position, step)) continue;
+      if (end === position || !this.#makeRoom(sequence, cache, end - position, step)) continue;
       const tokens = sequence.tokens.slice(position, end);
       const wanted = Math.max(0, end - sequence.nextOutput);
       step.set(sequence, { tokens, position, pages: cache.pages, outputs: wanted });

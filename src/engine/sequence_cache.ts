@@ -42,7 +42,9 @@ export class SequenceCache {
       for (let index = 0; index * PAGE_TOKENS < length; index++) {
         const page = pages[index];
         const isFull = (index + 1) * PAGE_TOKENS <= length;
-        this.pages[table].push(page && (isFull ? this.#pool.hold(page) : this.#pool.create(table, page)));
+        this.pages[table].push(
+          page && (isFull ? this.#pool.hold(page) : this.#pool.create(table, page)),
+        );
       }
     });
     for (let i = 0; i < length; i++) this.tokens.push(other.tokens[i]);

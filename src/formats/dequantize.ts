@@ -41,7 +41,11 @@ function scaledWithMin(b: Block, i: number, code: number): number {
 
 /** TQ1_0: runs of 32, 16 and 4 bytes, each byte a fraction of 256 in base 3. */
 function trit(b: Block, i: number): number {
-  const [offset, run, index] = i < 160 ? [0, 32, i] : i < 240 ? [32, 16, i - 160] : [48, 4, i - 240];
+  const [offset, run, index] = i < 160
+    ? [0, 32, i]
+    : i < 240
+    ? [32, 16, i - 160]
+    : [48, 4, i - 240];
   return (b.field(offset, index % run, 8, 1) * 3 ** Math.floor(index / run) & 255) * 3 >> 8;
 }
 

@@ -1,6 +1,7 @@
 import { messageOf } from "../errors.ts";
 import { invalidFile, OpenFile, statIfPresent } from "./files.ts";
 import { lookalikeError } from "./identify.ts";
+import { encodingOf } from "./text_file.ts";
 import type { JsonObject } from "./types.ts";
 
 /** Several times the largest tokenizer.json in use. */
@@ -31,12 +32,6 @@ export async function readJsonFile(path: string): Promise<JsonObject | undefined
   }
   if (!isJsonObject(value)) throw invalidFile(path, "its JSON is not an object");
   return value;
-}
-
-/** JSON begins with an ASCII character, so UTF-16 shows as a zero byte if not as a mark. */
-function encodingOf([first, second]: Uint8Array): string {
-  if (first === 0xff || second === 0) return "utf-16le";
-  return first === 0xfe || first === 0 ? "utf-16be" : "utf-8";
 }
 
 function parse(text: string): unknown {

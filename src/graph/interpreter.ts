@@ -77,7 +77,9 @@ function applyStage(row: Row, stage: Stage, operands: Row[]): Row {
     case "silu":
       return row.map((x) => x / (1 + Math.exp(-x)));
     case "gelu_tanh":
-      return row.map((x) => x / 2 * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3))));
+      return row.map((x) =>
+        x / 2 * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3)))
+      );
   }
 }
 
@@ -157,7 +159,9 @@ export class Interpreter implements Executor {
       case "pick":
         return [outputs.map((row) => x[row])];
       case "matmul":
-        return op.targets.map((target) => x.map((row, r) => this.#multiply(target, row, second?.[r])));
+        return op.targets.map((target) =>
+          x.map((row, r) => this.#multiply(target, row, second?.[r]))
+        );
       case "norm":
         return [x.map((row) => normalize(row, op.norm, op.centered))];
       case "map":
@@ -173,28 +177,36 @@ export class Interpreter implements Executor {
         })];
       }
       case "rope":
-        return [x.map((row, r) =>
-          chunks(row, op.headWidth).flatMap((head) => rotate(head, second[r], op.adjacent))
-        )];
+        return [
+          x.map((row, r) =>
+            chunks(row, op.headWidth).flatMap((head) => rotate(head, second[r], op.adjacent))
+          ),
+        ];
       case "kv_write":
-        return [this.#caches(op.layer, segments).map((pageOf, r) => {
-          const entry = { key: x[r].map(this.#round), value: second[r].map(this.#round) };
-          pageOf(positions[r])[positions[r] % PAGE_TOKENS] = entry;
-          return [];
-        })];
+        return [
+          this.#caches(op.layer, segments).map((pageOf, r) => {
+            const entry = { key: x[r].map(this.#round), value: second[r].map(this.#round) };
+            pageOf(positions[r])[positions[r] % PAGE_TOKENS] = entry;
+            return [];
+          }),
+        ];
       case "attend":
-        return [this.#caches(op.layer, segments).map((pageOf, r) => {
-          const first = op.layer.window ? Math.max(0, positions[r] + 1 - op.layer.window) : 0;
-          const seen = [];
-          for (let at = first; at <= positions[r]; at++) seen.push(pageOf(at)[at % PAGE_TOKENS]);
-          return attendTo(seen, x[r], op.layer, op.scale);
-        })];
+        return [
+          this.#caches(op.layer, segments).map((pageOf, r) => {
+            const first = op.layer.window ? Math.max(0, positions[r] + 1 - op.layer.window) : 0;
+            const seen = [];
+            for (let at = first; at <= positions[r]; at++) seen.push(pageOf(at)[at % PAGE_TOKENS]);
+            return attendTo(seen, x[r], op.layer, op.scale);
+          }),
+        ];
       case "route":
         return [x.map((row) => routeRow(row, results[0].width / 2, op.renormalize))];
       case "combine":
-        return [x.map((row, r) =>
-          weightedSum(chunks(row, results[0].width), second[r].slice(second[r].length / 2))
-        )];
+        return [
+          x.map((row, r) =>
+            weightedSum(chunks(row, results[0].width), second[r].slice(second[r].length / 2))
+          ),
+        ];
     }
   }
 

@@ -12,7 +12,7 @@ export function narrowToOutputs(instructions: readonly Instruction[]): Instructi
   const everyRow = new Set<Tensor>();
   for (const { op, inputs, results: [result] } of instructions.toReversed()) {
     if (!ROW_BY_ROW.includes(op.kind)) everyRow.add(result);
-    if (everyRow.has(result)) for (const input of inputs) everyRow.add(input);
+    if (everyRow.has(result)) { for (const input of inputs) everyRow.add(input); }
   }
 
   const narrowed: Instruction[] = [];

@@ -1,13 +1,6 @@
-import type { Progress } from "../progress.ts";
+import type { SlowOptions } from "../progress.ts";
 
-export interface ResolveOptions {
-  /** Called as each file downloads. */
-  readonly onProgress?: (progress: Progress) => void;
-  /** Stops a download. The next call carries on where it stopped. */
-  readonly signal?: AbortSignal;
-}
-
-export interface DownloadOptions extends ResolveOptions {
+export interface DownloadOptions extends SlowOptions {
   /** Whether files that are already in the snapshot are hashed again. */
   readonly verifyCached: boolean;
 }

@@ -1,12 +1,11 @@
 import { throwIfAborted, TroodonError } from "../errors.ts";
 import { statIfPresent } from "../formats/files.ts";
+import type { SlowOptions } from "../progress.ts";
 import { RepositoryCache } from "./cache.ts";
 import { findCachedModel } from "./cached_model.ts";
 import { parseHubName } from "./hub_name.ts";
-import type { DownloadOptions, ResolveOptions } from "./options.ts";
+import type { DownloadOptions } from "./options.ts";
 import { expandHome, isOffline } from "./settings.ts";
-
-export type { ResolveOptions };
 
 const NAME_FORMS = "owner/name, owner/name:Q4_K_M or owner/name@revision";
 
@@ -14,7 +13,7 @@ const NAME_FORMS = "owner/name, owner/name:Q4_K_M or owner/name@revision";
  * Turns a path or a hub name into a local path for `openCheckpoint`. An existing path wins, and a
  * model that is complete in the cache costs no request.
  */
-export async function resolveModel(name: string, options: ResolveOptions = {}): Promise<string> {
+export async function resolveModel(name: string, options: SlowOptions = {}): Promise<string> {
   throwIfAborted(options.signal);
   const hubName = parseHubName(name);
   const path = expandHome(name);
@@ -54,7 +53,7 @@ export async function resolveModel(name: string, options: ResolveOptions = {}): 
  * Downloads the newest revision of a hub model and returns its local path. Cached files are checked
  * against the hub's hashes, and fetched again if they differ. Without the hub, it fails.
  */
-export async function pullModel(name: string, options: ResolveOptions = {}): Promise<string> {
+export async function pullModel(name: string, options: SlowOptions = {}): Promise<string> {
   throwIfAborted(options.signal);
   const hubName = parseHubName(name);
   if (!hubName) {

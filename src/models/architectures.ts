@@ -22,7 +22,9 @@ export interface TracedModel {
 
 function findArchitecture(checkpoint: Checkpoint): Architecture {
   const isGguf = checkpoint.format === "gguf";
-  const name = isGguf ? checkpoint.metadata.get("general.architecture") : checkpoint.config.model_type;
+  const name = isGguf
+    ? checkpoint.metadata.get("general.architecture")
+    : checkpoint.config.model_type;
   const namesOf = ({ gguf, modelTypes }: Architecture) => isGguf ? [gguf] : modelTypes;
   const found = ARCHITECTURES.find((entry) => namesOf(entry).includes(name as string));
   if (found) return found;

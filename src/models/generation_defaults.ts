@@ -20,7 +20,8 @@ const KEYS = {
 export function generationDefaults(checkpoint: Checkpoint): GenerationDefaults {
   const options = (read: (keys: string[]) => unknown): SamplingOptions =>
     Object.fromEntries(Object.entries(KEYS).map(([name, keys]) => [name, read(keys) ?? undefined]));
-  const ids = (...found: unknown[]) => found.flat().filter((id) => Number.isInteger(id)) as number[];
+  const ids = (...found: unknown[]) =>
+    found.flat().filter((id) => Number.isInteger(id)) as number[];
   if (checkpoint.format === "gguf") {
     const { metadata } = checkpoint;
     const endIds = ids(metadata.get("tokenizer.ggml.eos_token_id"));

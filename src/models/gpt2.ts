@@ -1,5 +1,13 @@
 import { TroodonError } from "../errors.ts";
-import { add, attend, embedPositions, embedTokens, geluTanh, layerNorm, linear } from "../graph/ops.ts";
+import {
+  add,
+  attend,
+  embedPositions,
+  embedTokens,
+  geluTanh,
+  layerNorm,
+  linear,
+} from "../graph/ops.ts";
 import type { Architecture, ModelGraph, ModelSource } from "./definition.ts";
 
 function build({ settings, weights: w, context }: ModelSource): ModelGraph {

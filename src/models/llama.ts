@@ -65,7 +65,10 @@ function feedForward(x: Tensor, at: string, d: Decoder): Tensor {
 function mixtureOfExperts(x: Tensor, at: string, d: Decoder): Tensor {
   const { settings, weights: w, activation = silu } = d;
   const count = settings.count("num_experts", settings.raw("num_local_experts") as number);
-  const inner = settings.count("moe_intermediate_size", settings.raw("intermediate_size") as number);
+  const inner = settings.count(
+    "moe_intermediate_size",
+    settings.raw("intermediate_size") as number,
+  );
   const scores = linear(x, { matrix: w.exactMatrix(`${at}.ffn_gate_inp`, count, x.width) });
   const renormalize = Boolean(settings.raw("norm_topk_prob") ?? settings.isGguf);
   const routes = route(scores, settings.count("num_experts_per_tok"), renormalize);

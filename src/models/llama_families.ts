@@ -134,7 +134,10 @@ export const GEMMA3: Architecture = {
   },
   build(source) {
     const { isGguf } = source.settings;
-    const settings = source.settings.withDefaults({ ...!isGguf && GEMMA3_DEFAULTS, rope_theta: 1e6 });
+    const settings = source.settings.withDefaults({
+      ...!isGguf && GEMMA3_DEFAULTS,
+      rope_theta: 1e6,
+    });
     settings.allowOnly("hidden_activation", "gelu_pytorch_tanh");
     settings.allowOnly("use_bidirectional_attention", false);
     settings.allowOnly("attn_logit_softcapping", 0);

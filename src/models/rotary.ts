@@ -1,10 +1,11 @@
 // Rotary position embeddings and the ways of stretching them to longer contexts. Frequencies are
 // rounded to float32 wherever transformers rounds them: at position 1,000 one bit of them shows.
+import { isJsonObject } from "../formats/json.ts";
 import { angles, type Rotary } from "../graph/ops.ts";
 import type { Vector } from "../graph/tensor.ts";
 import { exp, log } from "../numeric.ts";
 import type { ModelSource } from "./definition.ts";
-import { isObject, type Settings } from "./settings.ts";
+import type { Settings } from "./settings.ts";
 
 const { fround } = Math;
 
@@ -74,7 +75,10 @@ const yarn: Stretcher = (settings, pairs) => {
   const usualScale = settings.raw("mscale") && settings.raw("mscale_all_dim")
     ? boost(settings.positive("mscale")) / boost(settings.positive("mscale_all_dim"))
     : boost(1);
-  const context = Math.max(settings.count("max_position_embeddings"), Math.floor(factor * original));
+  const context = Math.max(
+    settings.count("max_position_embeddings"),
+    Math.floor(factor * original),
+  );
   return {
     divisors: computed(pairs, (pair) => blend(1 - (pair - low) / (high - low || 1e-3), factor)),
     scale: settings.positive("attention_factor", usualScale),
@@ -121,7 +125,7 @@ const STRETCHERS: Readonly<Record<string, Stretcher>> = {
 /** Brings transformers 4's spelling, transformers 5's and GGUF's to one. */
 function ropeSettings({ settings, weights }: ModelSource, layerType: string): Settings {
   let own = settings.raw("rope_scaling") ?? settings.raw("rope_parameters") ?? {};
-  if (!isObject(own)) throw settings.invalid("rope_scaling", "an object", own);
+  if (!isJsonObject(own)) throw settings.invalid("rope_scaling", "an object", own);
   if (layerType === "sliding_attention") {
     const theta = settings.raw("rope_local_base_freq") ?? 10000;
     settings = settings.with({ rope_type: "default", rope_theta: theta });
@@ -129,7 +133,7 @@ function ropeSettings({ settings, weights }: ModelSource, layerType: string): Se
   } else {
     own = own[layerType] ?? own;
   }
-  settings = settings.with(isObject(own) ? own : {});
+  settings = settings.with(isJsonObject(own) ? own : {});
   const implied = weights.has("rope_factors_long.weight") ? "longrope" : "default";
   const type = settings.raw("rope_type") ?? settings.raw("type") ?? implied;
   return settings.with({ rope_type: type, rope_theta: settings.raw("rope_theta") ?? 10000 });

@@ -1,4 +1,5 @@
 import { TroodonError } from "../errors.ts";
+import { isJsonObject } from "../formats/json.ts";
 import type { Checkpoint, JsonObject } from "../formats/types.ts";
 
 /** Settings go by their names in config.json. These are their keys in GGUF, after `architecture.`. */
@@ -38,10 +39,6 @@ export const GGUF_KEYS: Readonly<Record<string, string>> = {
 
 const MAX_COUNT = 2 ** 24;
 
-export function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** A checkpoint's settings, each checked as it is read. Null counts as unset. */
 export class Settings {
   readonly isGguf: boolean;
@@ -57,7 +54,7 @@ export class Settings {
   static of(checkpoint: Checkpoint): Settings {
     if (checkpoint.format === "safetensors") {
       const { text_config: text } = checkpoint.config;
-      return new Settings(checkpoint, { ...checkpoint.config, ...isObject(text) ? text : {} });
+      return new Settings(checkpoint, { ...checkpoint.config, ...isJsonObject(text) ? text : {} });
     }
     const { metadata } = checkpoint;
     const prefix = `${metadata.get("general.architecture")}.`;

@@ -56,7 +56,9 @@ export class Weights {
     const { path, offset, bytes, type } = this.#find(name, [length]);
     const read = () => {
       using file = OpenFile.open(path);
-      if (offset + bytes > file.size) throw cutShort(file, `tensor ${quoted(name)}`, offset + bytes);
+      if (offset + bytes > file.size) {
+        throw cutShort(file, `tensor ${quoted(name)}`, offset + bytes);
+      }
       const values = dequantize(file.read(offset, bytes), type);
       return plus ? values.map((value) => value + plus) : values;
     };
@@ -128,7 +130,11 @@ export class Weights {
     const layers = this.#naming ? `${this.#prefix}${this.#naming.layers}.` : "blk.";
     for (const name of this.#unused) {
       if (!name.startsWith(layers) || NOT_WEIGHTS.test(name)) continue;
-      throw this.#error("unsupported", name, "has no place in this architecture with these settings");
+      throw this.#error(
+        "unsupported",
+        name,
+        "has no place in this architecture with these settings",
+      );
     }
   }
 
@@ -136,7 +142,9 @@ export class Weights {
     if (!this.#naming) return name;
     const [, layer, base, suffix] = name.match(/^(?:blk\.(\d+)\.)?(.*)\.(weight|bias)$/)!;
     const stored = `${this.#naming.names[base] ?? base}.${suffix}`.replace("*", `${expert}`);
-    if (base === "output") return this.#prefix.replace(/(^|\.)(model|transformer)\.$/, "$1") + stored;
+    if (base === "output") {
+      return this.#prefix.replace(/(^|\.)(model|transformer)\.$/, "$1") + stored;
+    }
     return `${this.#prefix}${layer ? `${this.#naming.layers}.${layer}.` : ""}${stored}`;
   }
 
@@ -145,7 +153,9 @@ export class Weights {
     const tensor = this.#checkpoint.tensors.get(storedName);
     if (!tensor) throw this.#error("invalid_file", storedName, "is missing");
     if (tensor.shape.join() !== shape.join()) {
-      const shapes = `[${tensor.shape.join(", ")}], but the settings call for [${shape.join(", ")}]`;
+      const shapes = `[${tensor.shape.join(", ")}], but the settings call for [${
+        shape.join(", ")
+      }]`;
       throw this.#error("invalid_file", storedName, `has the shape ${shapes}`);
     }
     const type = WEIGHT_FORMATS.find((format) => format === tensor.type);
@@ -178,7 +188,9 @@ export class Weights {
   ): Matrix {
     const stored = sources[0].format;
     // A depth that is not whole super-blocks takes the most exact format with short blocks.
-    const choices = quantize && BLOCK_FORMATS[stored].weights === 1 ? [quantize, "q8_0" as const] : [];
+    const choices = quantize && BLOCK_FORMATS[stored].weights === 1
+      ? [quantize, "q8_0" as const]
+      : [];
     const format = choices.find((choice) => depth % BLOCK_FORMATS[choice].weights === 0) ?? stored;
     const matrix = { name: `${base}.weight`, format, columns, depth, sources };
     this.used.push({ name: matrix.name, matrix });

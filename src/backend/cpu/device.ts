@@ -66,7 +66,12 @@ export class CpuDevice implements Reductions {
     }
     const threads = options.threads ??
       defaultThreads(systemFiles(core), Math.min(navigator.hardwareConcurrency, MAX_THREADS));
-    return new CpuDevice(core, await openKernels(target ?? kernelTarget(isa), options), isa, threads);
+    return new CpuDevice(
+      core,
+      await openKernels(target ?? kernelTarget(isa), options),
+      isa,
+      threads,
+    );
   }
 
   get engine(): Deno.PointerObject {

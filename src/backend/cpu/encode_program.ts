@@ -76,14 +76,23 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
     case "rope":
       return heap.struct(c.ROPE, { ...common, ...op, angles: rest[0], pairs: halfOfSecond });
     case "kv_write":
-      return heap.struct(c.KV_WRITE, { keys: first, values: rest[0], layer: at.layers.get(op.layer) });
+      return heap.struct(c.KV_WRITE, {
+        keys: first,
+        values: rest[0],
+        layer: at.layers.get(op.layer),
+      });
     case "attend": {
       const heads = width / op.layer.headWidth;
       const layer = at.layers.get(op.layer);
       return heap.struct(c.ATTEND, { queries: first, layer, out, heads, scale: op.scale });
     }
     case "route":
-      return heap.struct(c.ROUTE, { ...common, ...op, experts: inputs[0].width, choices: width / 2 });
+      return heap.struct(c.ROUTE, {
+        ...common,
+        ...op,
+        experts: inputs[0].width,
+        choices: width / 2,
+      });
     case "combine":
       return heap.struct(c.COMBINE, { ...common, routes: rest[0], choices: halfOfSecond });
   }

@@ -51,7 +51,13 @@ export async function loadWeights(
   const timer = onProgress && setInterval(() => report(loaded()), PROGRESS_MILLISECONDS);
   try {
     await device.call((engine) =>
-      device.core.trd_load(engine, pointer(pathList), paths.length, pointer(sourceList), sources.length)
+      device.core.trd_load(
+        engine,
+        pointer(pathList),
+        paths.length,
+        pointer(sourceList),
+        sources.length,
+      )
     );
   } finally {
     clearInterval(timer);

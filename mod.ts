@@ -1,0 +1,20 @@
+/**
+ * Troodon runs language models inside a Deno process, and gives the same bits whatever the batch,
+ * the threads, the prompt cache or the CPU.
+ *
+ * ```ts ignore
+ * import { loadModel } from "@troodon/troodon";
+ *
+ * await using model = await loadModel();
+ * const reply = model.chat([{ role: "user", content: "Why is the sky blue?" }]);
+ * console.log((await reply.result()).text);
+ * ```
+ *
+ * @module
+ */
+export { type ErrorCode, TroodonError } from "./src/errors.ts";
+export type { Progress } from "./src/progress.ts";
+export type { SamplingOptions } from "./src/sampling/options.ts";
+export { loadModel } from "./src/tasks/model.ts";
+export type * from "./src/tasks/types.ts";
+export type { Message } from "./src/text/chat.ts";

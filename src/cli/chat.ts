@@ -1,0 +1,62 @@
+import { readTextFile } from "../formats/text_file.ts";
+import { modelOf } from "../tasks/model.ts";
+import type { ChatOptions } from "../tasks/types.ts";
+import { type Arguments, UsageError } from "./arguments.ts";
+import type { Command } from "./command.ts";
+import { IDS_FLAG, LOAD_FLAGS, SAMPLING_FLAGS } from "./flags.ts";
+import { generateOptions, loadRuntime, readPrompt } from "./inputs.ts";
+import { showGeneration } from "./show_generation.ts";
+
+function templateVariables(args: Arguments): ChatOptions["templateVariables"] {
+  return Object.fromEntries(
+    args.list("variable").map((entry) => {
+      const [, name, value] = entry.match(/^(\w+)=(.*)$/s) ?? [];
+      if (!name) {
+        throw new UsageError(`--variable takes NAME=VALUE, but got ${JSON.stringify(entry)}`);
+      }
+      return [name, /^(true|false|-?(0|[1-9]\d*))$/.test(value) ? JSON.parse(value) : value];
+    }),
+  );
+}
+
+export const command: Command = {
+  usage: "[TEXT]",
+  description: "Answers TEXT, or all of stdin if TEXT is - or --json is given without it.\n" +
+    "With no text it opens a conversation, in which each line is a turn.",
+  examples: [
+    'chat "Why is the sky blue?"',
+    'chat -m model.gguf --system "Answer in one sentence."',
+    "chat - < question.txt",
+  ],
+  flags: {
+    Input: {
+      "system": { value: "TEXT", help: "The system message" },
+      "template": { value: "FILE", help: "A Jinja chat template, in place of the model's own" },
+      "variable": {
+        value: "NAME=VALUE",
+        help: "Set a template's switch, such as enable_thinking=false",
+      },
+      ...IDS_FLAG,
+    },
+    Model: LOAD_FLAGS,
+    Sampling: SAMPLING_FLAGS,
+  },
+  async run(args, interrupts) {
+    const { signal } = interrupts;
+    const options = { ...generateOptions(args), templateVariables: templateVariables(args) };
+    const system = args.list("system").slice(-1).map((content) => ({ role: "system", content }));
+    const isOneAnswer = args.words.length > 0 || args.has("ids") || args.has("json");
+    const prompt = isOneAnswer ? await readPrompt(args, signal) : undefined;
+    const chatTemplate = args.has("template") ? readTextFile(args.text("template")!) : undefined;
+    await using runtime = await loadRuntime(args, signal, { chatTemplate });
+    if (prompt === undefined) {
+      const { converse } = await import("./conversation.ts");
+      return await converse(runtime, system, options, interrupts);
+    }
+    const model = modelOf(runtime);
+    const generation = typeof prompt === "string"
+      ? model.chat([...system, { role: "user", content: prompt }], { ...options, signal })
+      : model.generate(prompt, { ...options, signal });
+    await showGeneration(runtime, generation, args.has("json"));
+  },
+};

@@ -1,0 +1,125 @@
+// What several commands read from their arguments and from stdin.
+import { ENCODED_FORMATS, ISAS } from "../backend/cpu/device.ts";
+import { abortError, TroodonError } from "../errors.ts";
+import { resolveSampling } from "../sampling/options.ts";
+import { Runtime } from "../tasks/runtime.ts";
+import type { GenerateOptions, LoadOptions } from "../tasks/types.ts";
+import { type Arguments, parseNumber, UsageError } from "./arguments.ts";
+import { clearBar, note, showProgress } from "./terminal.ts";
+
+export function loadOptions(args: Arguments, signal: AbortSignal): LoadOptions {
+  return {
+    signal,
+    onProgress: showProgress,
+    quantize: args.choice("quantize", ENCODED_FORMATS),
+    context: args.whole("context", 1),
+    cacheType: args.choice("cache-type", ["f16", "f32"]),
+    device: args.choice("device", ["auto", "cpu", "cuda"]),
+    threads: args.whole("threads", 1),
+    isa: args.choice("isa", ISAS),
+    batch: args.whole("batch", 1),
+  };
+}
+
+export async function loadRuntime(
+  args: Arguments,
+  signal: AbortSignal,
+  overrides: LoadOptions = {},
+): Promise<Runtime> {
+  const runtime = await Runtime.load(args.text("model"), {
+    ...loadOptions(args, signal),
+    ...overrides,
+  });
+  clearBar();
+  const { info: { context }, trainedContext } = runtime;
+  if (context > trainedContext) {
+    note(`The model was made for ${trainedContext} tokens, and may fall apart before ${context}.`);
+  }
+  return runtime;
+}
+
+/** The `runtime` key of a command's JSON. */
+export function runtimeReport({ info, engine }: Runtime, steps: number = engine.steps): object {
+  return { device: info.device, isa: info.isa, threads: info.threads, steps };
+}
+
+export function describeRuntime({ info: { threads, isa } }: Runtime): string {
+  return `${threads} thread${threads > 1 ? "s" : ""}, ${isa}`;
+}
+
+function logitBias(args: Arguments): Record<number, number> {
+  return Object.fromEntries(
+    args.list("logit-bias").map((entry) => {
+      const [, id, bias] = entry.match(/^(\d+)=(.*)$/) ?? [];
+      if (!id) throw new UsageError(`--logit-bias takes ID=BIAS, but got ${JSON.stringify(entry)}`);
+      return [id, /^-inf(inity)?$/i.test(bias) ? -Infinity : parseNumber("logit-bias", bias)];
+    }),
+  );
+}
+
+/** Checked now, so that a slip costs no download and no load. */
+export function generateOptions(args: Arguments): GenerateOptions {
+  const options = {
+    maxTokens: args.whole("max-tokens", 0),
+    temperature: args.number("temperature"),
+    topK: args.number("top-k"),
+    topP: args.number("top-p"),
+    minP: args.number("min-p"),
+    seed: args.number("seed"),
+    stop: args.list("stop"),
+    ignoreEos: args.has("ignore-eos"),
+    repetitionPenalty: args.number("repetition-penalty"),
+    presencePenalty: args.number("presence-penalty"),
+    frequencyPenalty: args.number("frequency-penalty"),
+    logitBias: logitBias(args),
+    logprobs: args.number("logprobs"),
+  };
+  if (options.stop.includes("")) throw new UsageError("--stop takes a text that is not empty");
+  try {
+    resolveSampling(options, {}, 2 ** 31);
+  } catch (error) {
+    if (!(error instanceof TroodonError)) throw error;
+    const asFlag = (name: string) => `--${name.replace(/[A-Z]/g, (c) => `-${c.toLowerCase()}`)}`;
+    throw new UsageError(error.message.replace(/^Cannot sample: (\w+)/, (_, name) => asFlag(name)));
+  }
+  return options;
+}
+
+/** All of stdin, exactly. */
+export async function readStdin(signal: AbortSignal): Promise<string> {
+  const interrupted = new Promise<never>((_, reject) =>
+    signal.addEventListener("abort", () => reject(abortError(signal)))
+  );
+  const bytes = await Promise.race([new Response(Deno.stdin.readable).bytes(), interrupted]);
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch (cause) {
+    const why = "it is not valid UTF-8; convert it, for instance with iconv";
+    throw new TroodonError("invalid_argument", `Cannot read stdin: ${why}`, { cause });
+  }
+}
+
+/** The ids of --ids, if it was given. */
+export function readIds(args: Arguments): number[] | undefined {
+  const list = args.text("ids");
+  if (list === undefined) return undefined;
+  if (args.words.length) throw new UsageError("Give a text or --ids, but not both");
+  if (/^\s*-?\d+(\s*,\s*-?\d+)*\s*$/.test(list)) return list.split(",").map(Number);
+  throw new UsageError(`--ids takes whole numbers and commas, but got ${JSON.stringify(list)}`);
+}
+
+/** --ids, or the words, or stdin if the only word is "-" or there is none and it is a pipe. */
+export async function readPrompt(args: Arguments, signal: AbortSignal): Promise<string | number[]> {
+  const ids = readIds(args);
+  if (ids) return ids;
+  const text = args.words.join(" ");
+  if (args.words.length && text !== "-") return text;
+  const piped = text === "-" || !Deno.stdin.isTerminal() ? await readStdin(signal) : "";
+  if (piped === "") throw new UsageError("Give a text, pipe one in, or use --ids");
+  return piped;
+}
+
+/** The model of a command that takes it either as a word or as --model. */
+export function namedModel(args: Arguments): string | undefined {
+  return args.atMostWords(args.has("model") ? 0 : 1)[0] ?? args.text("model");
+}

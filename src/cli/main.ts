@@ -1,0 +1,65 @@
+import manifest from "../../deno.json" with { type: "json" };
+import { messageOf, TroodonError } from "../errors.ts";
+import { Arguments, UsageError } from "./arguments.ts";
+import type { Command } from "./command.ts";
+import { GENERAL_FLAGS, LOAD_FLAGS, SAMPLING_FLAGS } from "./flags.ts";
+import { commandHelp, overview } from "./help.ts";
+import { INTERRUPTED_EXIT_CODE, Interrupts } from "./interrupts.ts";
+import { clearBar, complain, print } from "./terminal.ts";
+
+/** A command's code loads only when it runs. */
+const COMMANDS: Record<string, [summary: string, load: () => Promise<{ command: Command }>]> = {
+  chat: ["Answer a question, or hold a conversation", () => import("./chat.ts")],
+  run: ["Continue raw text", () => import("./run.ts")],
+  logits: ["Show the logits of the next token", () => import("./logits.ts")],
+  tokenize: ["Encode text as token ids", () => import("./tokenize.ts")],
+  eval: ["Measure perplexity on a text file", () => import("./eval.ts")],
+  bench: ["Measure prefill and decode speed", () => import("./bench.ts")],
+  inspect: ["Describe a model and the memory it needs", () => import("./inspect.ts")],
+  pull: ["Download a model", () => import("./pull.ts")],
+};
+
+async function dispatch([name, ...rest]: string[]): Promise<void> {
+  if (name === "--version") return print(`troodon ${manifest.version}\n`);
+  if (name === "help" && rest.length) return await dispatch([rest[0], "--help"]);
+  if ([undefined, "help", "--help", "-h"].includes(name)) {
+    const text = overview(Object.entries(COMMANDS).map(([name, [summary]]) => [name, summary]));
+    if (name) return print(text);
+    Deno.exitCode = 2;
+    return complain(text.trimEnd());
+  }
+  if (!Object.hasOwn(COMMANDS, name)) {
+    const known = Object.keys(COMMANDS).join(", ");
+    throw new UsageError(`There is no command ${JSON.stringify(name)}; the commands are ${known}`);
+  }
+  const { command } = await COMMANDS[name][1]();
+  // Scripts may pass the same model and sampling flags to every command.
+  const shared = { ...GENERAL_FLAGS, ...LOAD_FLAGS, ...SAMPLING_FLAGS };
+  const args = new Arguments(rest, Object.assign(shared, ...Object.values(command.flags)));
+  if (args.has("help")) print(commandHelp(name, command));
+  else await command.run(args, new Interrupts());
+}
+
+/** Prints a failure, and returns the exit code that goes with it. */
+function report(error: unknown): number {
+  if (error instanceof TroodonError && error.code === "aborted") return INTERRUPTED_EXIT_CODE;
+  if (error instanceof UsageError) {
+    const name = Object.hasOwn(COMMANDS, Deno.args[0]) ? `${Deno.args[0]} ` : "";
+    complain(`troodon: ${error.message} (see troodon ${name}--help)`);
+    return 2;
+  }
+  complain(`troodon: ${messageOf(error)}`);
+  if (Deno.args.includes("--verbose")) complain(Deno.inspect(error));
+  return 1;
+}
+
+if (import.meta.main) {
+  try {
+    await dispatch(Deno.args);
+  } catch (error) {
+    Deno.exitCode = report(error);
+  }
+  clearBar();
+  // A read of stdin that was given up would keep the process alive.
+  Deno.exit();
+}

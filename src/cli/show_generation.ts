@@ -1,0 +1,50 @@
+import type { Runtime } from "../tasks/runtime.ts";
+import type { Generation, GenerationResult } from "../tasks/types.ts";
+import { describeRuntime, runtimeReport } from "./inputs.ts";
+import { note, print, printJson } from "./terminal.ts";
+
+/** Streams a generation to stdout with its timings on stderr, or prints it as JSON. */
+export async function showGeneration(
+  runtime: Runtime,
+  generation: Generation,
+  asJson: boolean,
+): Promise<GenerationResult> {
+  if (asJson) {
+    const result = await generation.result();
+    printJson({ ...result, runtime: runtimeReport(runtime) });
+    return result;
+  }
+  const hasText = runtime.text.tokenizerIfAny !== undefined;
+  const began = performance.now();
+  let firstToken: number | undefined;
+  let last = "\n";
+  try {
+    for await (const { text, tokens } of generation) {
+      const shown = hasText ? text : `${firstToken ? "," : ""}${tokens.map(({ id }) => id)}`;
+      firstToken ??= performance.now();
+      print(shown);
+      last = shown.at(-1) ?? last;
+    }
+  } finally {
+    if (last !== "\n") print("\n");
+  }
+
+  const result = await generation.result();
+  const { promptTokens, cachedTokens, completionTokens } = result.usage;
+  const rate = (tokens: number, from: number, to: number) =>
+    tokens > 0 ? ` at ${(1000 * tokens / (to - from)).toFixed(0)}/s` : "";
+  if (
+    promptTokens + completionTokens === runtime.info.context && result.finishReason === "length"
+  ) {
+    note(`Stopped: the context of ${runtime.info.context} tokens is full.`);
+  }
+  if (firstToken === undefined) return result;
+  const cached = cachedTokens ? ` (${cachedTokens} cached)` : "";
+  note([
+    `${promptTokens} prompt tokens${cached}${rate(promptTokens - cachedTokens, began, firstToken)}`,
+    `${completionTokens} new${rate(completionTokens - 1, firstToken, performance.now())}`,
+    `seed ${result.seed}`,
+    describeRuntime(runtime),
+  ].join(" · "));
+  return result;
+}

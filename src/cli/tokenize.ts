@@ -1,0 +1,25 @@
+import { ModelText } from "../tasks/model_text.ts";
+import { findCheckpoint } from "../tasks/open_model.ts";
+import type { Command } from "./command.ts";
+import { MODEL_FLAG } from "./flags.ts";
+import { loadOptions, readStdin } from "./inputs.ts";
+import { note, print, printJson } from "./terminal.ts";
+
+export const command: Command = {
+  usage: "[TEXT]",
+  description:
+    "Encodes stdin exactly, or TEXT, as plain text: what spells a control token stays text.",
+  examples: ["tokenize -m openai-community/gpt2 < notes.txt", 'tokenize --no-special "Hello"'],
+  flags: {
+    Model: { ...MODEL_FLAG, "no-special": { help: "Add no BOS or other special token" } },
+  },
+  async run(args, { signal }) {
+    const checkpoint = await findCheckpoint(args.text("model"), loadOptions(args, signal));
+    const { tokenizer } = await ModelText.load(args.text("model") ?? checkpoint.path, checkpoint);
+    if (!args.words.length && Deno.stdin.isTerminal()) note("Type the text, then Ctrl-D.");
+    const text = args.words.length ? args.words.join(" ") : await readStdin(signal);
+    const ids = tokenizer.encode(text, { addSpecial: !args.has("no-special") });
+    if (args.has("json")) printJson({ ids });
+    else print(`${ids.join(",")}\n`);
+  },
+};

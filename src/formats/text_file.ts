@@ -1,0 +1,28 @@
+import { invalidFile, OpenFile } from "./files.ts";
+
+const MAX_BYTES = 2 ** 28;
+
+/** UTF-16 shows as a byte order mark, or as the zero byte of a first character that is ASCII. */
+export function encodingOf([first, second]: Uint8Array): string {
+  if (first === 0xff || second === 0) return "utf-16le";
+  return first === 0xfe || first === 0 ? "utf-16be" : "utf-8";
+}
+
+/** The text of a UTF-8 or UTF-16 file, without its byte order mark. */
+export function readTextFile(path: string): string {
+  using file = OpenFile.open(path);
+  if (file.size > MAX_BYTES) {
+    throw invalidFile(path, `it has ${file.size} bytes, expected a text of at most ${MAX_BYTES}`);
+  }
+  const bytes = file.read(0, file.size);
+  try {
+    const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
+    if (!text.includes("\0")) return text;
+  } catch {
+    // Reported below, like a binary file that happens to decode.
+  }
+  throw invalidFile(
+    path,
+    "it is not UTF-8 or UTF-16 text; if it is Latin-1, convert it with iconv",
+  );
+}

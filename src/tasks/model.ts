@@ -1,0 +1,69 @@
+import { encodeChat } from "../text/chat.ts";
+import { decode } from "../text/stream.ts";
+import { checkedIds, checkFinite } from "./checks.ts";
+import { startGeneration } from "./generate.ts";
+import { Runtime } from "./runtime.ts";
+import type { LoadOptions, Model } from "./types.ts";
+
+/** The public face of a runtime. */
+export function modelOf(runtime: Runtime): Model {
+  const { engine, text, info } = runtime;
+  const dispose = () => runtime[Symbol.asyncDispose]();
+  return {
+    info,
+    chat(messages, options = {}) {
+      engine.throwIfClosed();
+      return startGeneration(runtime, () => {
+        const variables = options.templateVariables;
+        const { tokenizer, template } = text;
+        return { content: encodeChat(template, tokenizer, messages, { variables }), isReply: true };
+      }, options);
+    },
+    generate(prompt, options = {}) {
+      engine.throwIfClosed();
+      return startGeneration(runtime, () => ({ content: prompt, isReply: false }), options);
+    },
+    async logits(prompt, { signal } = {}) {
+      const result = new Float32Array(info.vocabulary);
+      await engine.run({
+        prompt: runtime.promptIds(prompt, 0),
+        signal,
+        accept(logits) {
+          checkFinite(logits);
+          result.set(logits);
+        },
+      });
+      return result;
+    },
+    tokenize(plain, options) {
+      engine.throwIfClosed();
+      return text.tokenizer.encode(plain, options);
+    },
+    detokenize(ids) {
+      engine.throwIfClosed();
+      return decode(text.tokenizer, checkedIds(ids, info.vocabulary));
+    },
+    dispose,
+    [Symbol.asyncDispose]: dispose,
+  };
+}
+
+/**
+ * Loads a model from a GGUF file, a transformers folder or the Hugging Face hub (`owner/name` or
+ * `owner/name:Q4_K_M`). Without a name it loads SmolLM2-135M-Instruct, converted to q8_0.
+ *
+ * @example The same seed gives the same answer, alone or in a batch
+ * ```ts
+ * import { assertEquals } from "@std/assert";
+ * import { loadModel } from "@troodon/troodon";
+ *
+ * await using model = await loadModel("tests/fixtures/tiny/chat");
+ * const ask = () => model.chat([{ role: "user", content: "Hi" }], { seed: 1, maxTokens: 8 });
+ * const alone = await ask().result();
+ * const together = await Promise.all([ask().result(), ask().result()]);
+ * assertEquals(together.map(({ text }) => text), [alone.text, alone.text]);
+ * ```
+ */
+export async function loadModel(name?: string, options: LoadOptions = {}): Promise<Model> {
+  return modelOf(await Runtime.load(name, options));
+}

@@ -1,0 +1,55 @@
+import { TroodonError } from "../errors.ts";
+import type { Checkpoint } from "../formats/types.ts";
+import { type ChatTemplate, parseChatTemplate } from "../text/chat.ts";
+import { loadChatTemplate, loadTokenizer } from "../text/load.ts";
+import type { Tokenizer } from "../text/tokenizer.ts";
+
+type Outcome<T> = PromiseSettledResult<T | undefined>;
+
+function required<T>(outcome: Outcome<T>, whyMissing: string): T {
+  if (outcome.status === "rejected") throw outcome.reason;
+  if (outcome.value === undefined) throw new TroodonError("unsupported", whyMissing);
+  return outcome.value;
+}
+
+/**
+ * A model's tokenizer and chat template. Either may be missing or unusable, which is reported when
+ * it is needed: token ids need neither, and raw text needs no template.
+ */
+export class ModelText {
+  readonly #name: string;
+  readonly #tokenizer: Outcome<Tokenizer>;
+  readonly #template: Outcome<ChatTemplate>;
+
+  private constructor(
+    name: string,
+    tokenizer: Outcome<Tokenizer>,
+    template: Outcome<ChatTemplate>,
+  ) {
+    this.#name = name;
+    this.#tokenizer = tokenizer;
+    this.#template = template;
+  }
+
+  static async load(name: string, checkpoint: Checkpoint, template?: string): Promise<ModelText> {
+    const outcomes = await Promise.allSettled([
+      loadTokenizer(checkpoint),
+      template === undefined ? loadChatTemplate(checkpoint) : parseChatTemplate(template),
+    ]);
+    return new ModelText(name, ...outcomes);
+  }
+
+  get tokenizerIfAny(): Tokenizer | undefined {
+    return this.#tokenizer.status === "fulfilled" ? this.#tokenizer.value : undefined;
+  }
+
+  get tokenizer(): Tokenizer {
+    const why = "it has no tokenizer; give token ids instead";
+    return required(this.#tokenizer, `Cannot use text with "${this.#name}": ${why}`);
+  }
+
+  get template(): ChatTemplate {
+    const why = "it has no chat template; continue raw text instead, or give a template";
+    return required(this.#template, `Cannot chat with "${this.#name}": ${why}`);
+  }
+}

@@ -1,0 +1,70 @@
+import { ENCODED_FORMATS, ISAS, MAX_THREADS } from "../backend/cpu/device.ts";
+import { TroodonError } from "../errors.ts";
+import { openCheckpoint } from "../formats/checkpoint.ts";
+import type { Checkpoint } from "../formats/types.ts";
+import type { CacheType } from "../graph/executor.ts";
+import type { StepLimits } from "../graph/memory_plan.ts";
+import { resolveModel } from "../hub/resolve.ts";
+import { type TracedModel, traceModel } from "../models/architectures.ts";
+import { badArgument, checkChoice, checkWhole } from "./checks.ts";
+import type { LoadOptions } from "./types.ts";
+
+export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const DEFAULT_BATCH = 256;
+/** Each output row holds a whole vocabulary of logits. It also bounds the sequences in a step. */
+const MOST_OUTPUTS = 64;
+/** Positions are exact in float32 up to here. */
+const MOST_CONTEXT = 2 ** 24;
+
+/** A model that has been found and checked. No weight has been read. */
+export interface OpenModel extends TracedModel {
+  readonly name: string;
+  readonly checkpoint: Checkpoint;
+  readonly limits: StepLimits;
+  readonly cacheType: CacheType;
+}
+
+function checkOptions(options: LoadOptions): void {
+  checkChoice("quantize", options.quantize, ENCODED_FORMATS);
+  checkChoice("cacheType", options.cacheType, ["f16", "f32"]);
+  checkChoice("device", options.device, ["auto", "cpu", "cuda"]);
+  checkChoice("isa", options.isa, ISAS);
+  checkWhole("threads", options.threads, 1, MAX_THREADS);
+  checkWhole("context", options.context, 1, MOST_CONTEXT);
+  checkWhole("batch", options.batch, 1, 65536);
+  checkWhole("promptCacheBytes", options.promptCacheBytes, 0);
+  if (options.device === "cuda") {
+    const why = "this version of Troodon has no CUDA back end; use the device cpu";
+    throw new TroodonError("unsupported", `Cannot use the device cuda: ${why}`);
+  }
+}
+
+/** Finds a model's files, downloading them if need be, and reads their directory. */
+export async function findCheckpoint(
+  name: string = DEFAULT_MODEL,
+  options: LoadOptions = {},
+): Promise<Checkpoint> {
+  if (typeof name !== "string" || name === "") {
+    throw badArgument("the model name", name, "a file, a folder or a hub name such as owner/name");
+  }
+  return await openCheckpoint(await resolveModel(name, options));
+}
+
+/** Without a name it opens the default model, to be converted to q8_0. */
+export async function openModel(
+  name: string | undefined,
+  options: LoadOptions,
+): Promise<OpenModel> {
+  checkOptions(options);
+  const checkpoint = await findCheckpoint(name, options);
+  const quantize = options.quantize ?? (name === undefined ? "q8_0" : undefined);
+  const traced = traceModel(checkpoint, { quantize, context: options.context });
+  const rows = options.batch ?? DEFAULT_BATCH;
+  return {
+    ...traced,
+    name: name ?? DEFAULT_MODEL,
+    checkpoint,
+    limits: { rows, outputs: Math.min(rows, MOST_OUTPUTS) },
+    cacheType: options.cacheType ?? "f16",
+  };
+}

@@ -1,0 +1,93 @@
+// Measures speed as llama-bench does: random ids, no sampling, one warm-up, and prefill and decode
+// each from the same depth.
+import { PagePool } from "../engine/page_pool.ts";
+import { Scheduler, type Sequence } from "../engine/scheduler.ts";
+import { throwIfAborted, TroodonError } from "../errors.ts";
+import { SeededGenerator } from "../sampling/generator.ts";
+import type { Runtime } from "./runtime.ts";
+
+export interface Workload {
+  /** Tokens of prefill and of decode, for each sequence. Either may be zero. */
+  readonly prompt: number;
+  readonly generate: number;
+  readonly parallel: number;
+  /** Tokens already in each sequence's cache. */
+  readonly depth: number;
+  readonly repeat: number;
+}
+
+/** Medians, summed over the parallel sequences, and the steps that all the runs took. */
+export interface Throughput {
+  readonly prefillTokensPerSecond: number;
+  readonly decodeTokensPerSecond: number;
+  readonly steps: number;
+}
+
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+export async function measureThroughput(
+  { executor, info, cacheBytes }: Runtime,
+  { prompt, generate, parallel, depth, repeat }: Workload,
+  signal?: AbortSignal,
+): Promise<Throughput> {
+  const longest = depth + Math.max(prompt, generate);
+  if (longest > info.context) {
+    throw new TroodonError(
+      "context_length_exceeded",
+      `Cannot run the benchmark: it reaches ${longest} tokens and the context holds ${info.context}`,
+    );
+  }
+  const { limits, program } = executor;
+  if (parallel > limits.outputs) {
+    const why = `a step serves at most ${limits.outputs}`;
+    throw new TroodonError("invalid_argument", `Cannot run ${parallel} sequences at once: ${why}`);
+  }
+  const windows = program.tables.map(({ window }) => window);
+  const pool = new PagePool(executor, cacheBytes);
+  const scheduler = new Scheduler<Sequence>(pool, { limits, windows, promptCacheBytes: 0 });
+  const random = new SeededGenerator(1);
+  let steps = 0;
+
+  /** Gives every sequence `count` more tokens, and computes the logits of the last. */
+  async function extend(count: number): Promise<void> {
+    const { sequences } = scheduler;
+    for (const sequence of sequences) {
+      for (let i = 0; i < count; i++) {
+        sequence.tokens.push(Math.floor(random.next() * info.vocabulary));
+      }
+      sequence.nextOutput = sequence.tokens.length - 1;
+    }
+    while (sequences.some(({ nextOutput, tokens }) => nextOutput < tokens.length)) {
+      throwIfAborted(signal);
+      const step = scheduler.plan();
+      if (step.length === 0) {
+        throw new TroodonError("out_of_memory", "Cannot run the benchmark: its caches do not fit");
+      }
+      await executor.run(step.map(({ segment }) => segment));
+      for (const scheduled of step) scheduler.commit(scheduled);
+      steps++;
+    }
+  }
+
+  async function rate(start: number, rounds: number, tokensPerRound: number): Promise<number> {
+    if (rounds * tokensPerRound === 0) return 0;
+    for (let i = 0; i < parallel; i++) scheduler.add({ tokens: [], nextOutput: 0, reused: 0 });
+    if (start) await extend(start);
+    const began = performance.now();
+    for (let round = 0; round < rounds; round++) await extend(tokensPerRound);
+    const seconds = (performance.now() - began) / 1000;
+    for (const sequence of scheduler.sequences) scheduler.remove(sequence, false);
+    return parallel * rounds * tokensPerRound / seconds;
+  }
+
+  await rate(0, 1, Math.min(longest, limits.rows));
+  const [prefill, decode]: number[][] = [[], []];
+  for (let run = 0; run < repeat; run++) {
+    prefill.push(await rate(depth, 1, prompt));
+    decode.push(await rate(depth, generate, 1));
+  }
+  return { prefillTokensPerSecond: median(prefill), decodeTokensPerSecond: median(decode), steps };
+}

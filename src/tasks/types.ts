@@ -1,0 +1,146 @@
+// The library's public types. Whatever is here is promised for good.
+import type { Progress } from "../progress.ts";
+import type { SamplingOptions } from "../sampling/options.ts";
+import type { Message } from "../text/chat.ts";
+
+/** How a model is loaded. Only `quantize`, `cacheType` and `context` can change its answers. */
+export interface LoadOptions {
+  /** Called while files download, the native library builds, and the weights load. */
+  readonly onProgress?: (progress: Progress) => void;
+  /** Stops the loading. An interrupted download resumes the next time. */
+  readonly signal?: AbortSignal;
+  /** Converts float weights as they load. Without it, a named model runs as stored. */
+  readonly quantize?: "q8_0" | "q4_0" | "q4_k" | "q6_k";
+  /** The most tokens in one sequence. Default: the model's own. Memory is taken as it is used. */
+  readonly context?: number;
+  /** How keys and values are stored. Default `f16`. */
+  readonly cacheType?: "f16" | "f32";
+  /** Where the model runs. `cuda` fails rather than falling back. Default `auto`. */
+  readonly device?: "auto" | "cpu" | "cuda";
+  /** Default: the least of the physical cores, the affinity mask and the cgroup's quota. */
+  readonly threads?: number;
+  /** The instruction set. Default: the best that this CPU has. */
+  readonly isa?: "scalar" | "avx2" | "avxvnni" | "avx512" | "neon";
+  /** The most rows in one step. Default 256. */
+  readonly batch?: number;
+  /**
+   * Memory in which finished calls keep their keys and values for later prompts that start the
+   * same way. The latest call is kept whatever its size. 0 turns reuse off. Default 256 MiB.
+   */
+  readonly promptCacheBytes?: number;
+  /** A Jinja template to use in place of the model's own. */
+  readonly chatTemplate?: string;
+}
+
+/** How one text is generated. */
+export interface GenerateOptions extends SamplingOptions {
+  /** The most tokens. Default: up to an end token or the context, or 256 without end tokens. */
+  readonly maxTokens?: number;
+  /** The text ends just before the first of these. */
+  readonly stop?: string | readonly string[];
+  /** Goes on past end tokens. */
+  readonly ignoreEos?: boolean;
+  /** Stops the generation, which then fails with the code `aborted`. */
+  readonly signal?: AbortSignal;
+}
+
+/** How one chat reply is generated. */
+export interface ChatOptions extends GenerateOptions {
+  /** Switches that the model's template reads, such as `{ enable_thinking: false }`. */
+  readonly templateVariables?: Readonly<Record<string, unknown>>;
+}
+
+/** A generated token. The optional fields are there when `logprobs` is set. */
+export interface Token {
+  /** Its id in the model's vocabulary. */
+  readonly id: number;
+  /** The natural logarithm of its probability, before any sampling option. */
+  readonly logprob?: number;
+  /** The likeliest tokens, best first. */
+  readonly alternatives?: readonly { readonly id: number; readonly logprob: number }[];
+}
+
+/** One part of a stream. The texts of all pieces join to the result's text. */
+export interface Piece {
+  /** Whole characters only. Empty while a character or a possible stop string is unfinished. */
+  readonly text: string;
+  /** The tokens generated since the last piece. */
+  readonly tokens: readonly Token[];
+}
+
+/** Token counts of one call. */
+export interface Usage {
+  /** Tokens in the prompt, the template's included. */
+  readonly promptTokens: number;
+  /** How many of those came from the prompt cache. */
+  readonly cachedTokens: number;
+  /** Tokens generated, an end token included. */
+  readonly completionTokens: number;
+}
+
+/** A finished generation. */
+export interface GenerationResult {
+  /** The new text. Empty if the model has no tokenizer. */
+  readonly text: string;
+  /** The new tokens, with the end token if there was one. */
+  readonly ids: number[];
+  /** Each new token with its probabilities, when `logprobs` is set. */
+  readonly logprobs?: Token[];
+  /**
+   * `stop`: an end token or a stop string. `length`: `maxTokens` or the end of the context.
+   * `cancelled`: the loop over the pieces was left early.
+   */
+  readonly finishReason: "stop" | "length" | "cancelled";
+  /** How many tokens went in and came out. */
+  readonly usage: Usage;
+  /** Gives this result again when passed as the option. */
+  readonly seed: number;
+}
+
+/**
+ * A text being generated. It starts at once, and can be streamed, awaited or both. Leaving the loop
+ * early stops it. Every failure, bad arguments included, surfaces in the loop and in `result()`.
+ */
+export interface Generation extends AsyncIterable<Piece> {
+  /** Waits for the end. */
+  result(): Promise<GenerationResult>;
+}
+
+/** What a loaded model is, and what it runs on. */
+export interface ModelInfo {
+  /** The name that it was loaded by. */
+  readonly name: string;
+  /** Such as `llama` or `gpt2`. */
+  readonly architecture: string;
+  /** The number of logits. */
+  readonly vocabulary: number;
+  /** The most tokens in one sequence. */
+  readonly context: number;
+  /** Where it runs. */
+  readonly device: string;
+  /** The instruction set of its kernels. */
+  readonly isa: string;
+  /** The size of its thread pool. */
+  readonly threads: number;
+}
+
+/** A loaded model. Concurrent calls are batched together, and do not change each other's bits. */
+export interface Model extends AsyncDisposable {
+  /** What the model is, and what it runs on. */
+  readonly info: ModelInfo;
+  /** Answers a conversation, laid out by the model's own template. */
+  chat(messages: readonly Message[], options?: ChatOptions): Generation;
+  /** Continues a text, or token ids exactly as given. */
+  generate(prompt: string | readonly number[], options?: GenerateOptions): Generation;
+  /** The logits of the token that follows a text or token ids. */
+  logits(
+    prompt: string | readonly number[],
+    options?: { readonly signal?: AbortSignal },
+  ): Promise<Float32Array>;
+  /** Encodes plain text, with the model's BOS or EOS unless `addSpecial` is false. */
+  tokenize(text: string, options?: { readonly addSpecial?: boolean }): number[];
+  /** The text of token ids. Control tokens add nothing. */
+  detokenize(ids: readonly number[]): string;
+  /** Fails the running calls and frees the native memory. Later calls throw. */
+  dispose(): Promise<void>;
+}
