@@ -11,28 +11,28 @@ import type { Checkpoint, SafetensorsCheckpoint, StoredTensor } from "./types.ts
  * Reads a model's settings and tensor directory. `path` is a GGUF file, a safetensors file with
  * config.json beside it, or a folder that holds one model. A file's content decides what it is.
  */
-export async function openCheckpoint(path: string): Promise<Checkpoint> {
-  return await (statIfPresent(path)?.isDirectory ? openFolder(path) : openFile(path));
+export function openCheckpoint(path: string): Checkpoint {
+  return statIfPresent(path)?.isDirectory ? openFolder(path) : openFile(path);
 }
 
-async function openFile(path: string): Promise<Checkpoint> {
+function openFile(path: string): Checkpoint {
   using file = OpenFile.open(path);
   const format = identify(file);
-  if (format === "gguf") return await readGguf(path);
+  if (format === "gguf") return readGguf(path);
   if (!format) throw foreignFile(file, "a GGUF or safetensors file, or a model's folder");
 
   const { folder, name } = splitPath(path);
   const index = `${folder}/${SAFETENSORS_INDEX}`;
-  const isShard = statIfPresent(index) && (await readShardIndex(index)).has(name);
+  const isShard = statIfPresent(index) && readShardIndex(index).has(name);
   return withConfig(
     folder,
-    await (isShard ? readShardedSafetensors(index) : readSafetensors(path)),
+    isShard ? readShardedSafetensors(index) : readSafetensors(path),
   );
 }
 
-async function openFolder(folder: string): Promise<Checkpoint> {
+function openFolder(folder: string): Checkpoint {
   const names = listFolder(folder);
-  const models = await modelsIn(folder, names);
+  const models = modelsIn(folder, names);
   if (models.length > 1) {
     throw new TroodonError(
       "invalid_argument",
@@ -42,11 +42,11 @@ async function openFolder(folder: string): Promise<Checkpoint> {
   if (models.length === 0) throw noModel(folder, names);
   const path = `${folder}/${models[0]}`;
   if (models[0] !== SAFETENSORS_INDEX) return openFile(path);
-  return withConfig(folder, await readShardedSafetensors(path));
+  return withConfig(folder, readShardedSafetensors(path));
 }
 
 /** Goes by names first, so that a damaged model is reported rather than passed over. */
-async function modelsIn(folder: string, names: readonly string[]): Promise<string[]> {
+function modelsIn(folder: string, names: readonly string[]): string[] {
   const safetensors = safetensorsModels(names), gguf = ggufModels(names);
   if (safetensors.length > 0 && (names.includes("config.json") || gguf.length === 0)) {
     return safetensors;
@@ -69,11 +69,11 @@ function noModel(folder: string, names: readonly string[]): TroodonError {
   return new TroodonError(pickle ? "unsupported" : "not_found", `Cannot read "${folder}": ${why}`);
 }
 
-async function withConfig(
+function withConfig(
   folder: string,
   tensors: ReadonlyMap<string, StoredTensor>,
-): Promise<SafetensorsCheckpoint> {
-  const config = await readJsonFile(`${folder}/config.json`);
+): SafetensorsCheckpoint {
+  const config = readJsonFile(`${folder}/config.json`);
   if (!config) {
     throw new TroodonError(
       "not_found",
@@ -81,6 +81,6 @@ async function withConfig(
         "put the model's config.json and tokenizer files there",
     );
   }
-  const generationConfig = await readJsonFile(`${folder}/generation_config.json`) ?? {};
+  const generationConfig = readJsonFile(`${folder}/generation_config.json`) ?? {};
   return { format: "safetensors", path: folder, tensors, config, generationConfig };
 }

@@ -8,8 +8,8 @@ import type { GgufCheckpoint, StoredTensor } from "./types.ts";
 const SAME_RELEASE = "download all the parts from one release";
 
 /** Reads the metadata and tensor directory of a GGUF file, or of the split model it is part of. */
-export async function readGguf(path: string): Promise<GgufCheckpoint> {
-  const parts = await readAllParts(await readGgufHeader(path));
+export function readGguf(path: string): GgufCheckpoint {
+  const parts = readAllParts(readGgufHeader(path));
   const tensors = new Map<string, StoredTensor>();
   for (const tensor of parts.flatMap((part) => part.tensors)) {
     const twin = tensors.get(tensor.name);
@@ -43,7 +43,7 @@ function placeOf(header: GgufHeader): string {
   return count > 1 ? `part ${(splitNumber(header, "no") ?? 0) + 1} of ${count}` : "a whole model";
 }
 
-async function readAllParts(given: GgufHeader): Promise<GgufHeader[]> {
+function readAllParts(given: GgufHeader): GgufHeader[] {
   const count = splitNumber(given, "count") ?? 0;
   if (!(count > 1)) return [given];
   const paths = ggufParts(given.path);
@@ -63,7 +63,7 @@ async function readAllParts(given: GgufHeader): Promise<GgufHeader[]> {
         `Cannot read "${given.path}": ${expected}, "${path}", is missing; download it too`,
       );
     }
-    const part = path === given.path ? given : await readGgufHeader(path);
+    const part = path === given.path ? given : readGgufHeader(path);
     if (placeOf(part) !== expected) {
       throw invalidFile(path, `it is ${placeOf(part)}, expected ${expected}; ${SAME_RELEASE}`);
     }

@@ -24,7 +24,7 @@ export interface GgufHeader {
 }
 
 /** Reads and checks everything in one file that comes before the weights. */
-export async function readGgufHeader(path: string): Promise<GgufHeader> {
+export function readGgufHeader(path: string): GgufHeader {
   using file = OpenFile.open(path);
   if (identify(file) !== "gguf") throw foreignFile(file, "a GGUF file");
   const cursor = new GgufCursor(file);

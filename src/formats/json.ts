@@ -15,7 +15,7 @@ export function isJsonObject(value: unknown): value is JsonObject {
  * The object in a JSON file, or undefined if there is no such file. It may be UTF-8 or UTF-16, with
  * or without a byte order mark, and may hold the `NaN` and `Infinity` that Python writes.
  */
-export async function readJsonFile(path: string): Promise<JsonObject | undefined> {
+export function readJsonFile(path: string): JsonObject | undefined {
   if (!statIfPresent(path)) return undefined;
   using file = OpenFile.open(path);
   if (file.size > MAX_BYTES) {

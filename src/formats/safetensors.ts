@@ -15,7 +15,7 @@ function damaged(path: string, why: string): TroodonError {
 }
 
 /** Reads the tensor directory of one safetensors file. */
-export async function readSafetensors(path: string): Promise<Map<string, StoredTensor>> {
+export function readSafetensors(path: string): Map<string, StoredTensor> {
   using file = OpenFile.open(path);
   if (identify(file) !== "safetensors") throw foreignFile(file, "a safetensors file");
   const { header, start } = readHeader(file);
@@ -36,12 +36,12 @@ export async function readSafetensors(path: string): Promise<Map<string, StoredT
 }
 
 /** Reads the tensor directories of all the shards that a transformers index names. */
-export async function readShardedSafetensors(
+export function readShardedSafetensors(
   indexPath: string,
-): Promise<Map<string, StoredTensor>> {
+): Map<string, StoredTensor> {
   const { folder } = splitPath(indexPath);
   const tensors = new Map<string, StoredTensor>();
-  for (const [shard, names] of await readShardIndex(indexPath)) {
+  for (const [shard, names] of readShardIndex(indexPath)) {
     const path = `${folder}/${shard}`;
     if (!statIfPresent(path)) {
       throw new TroodonError(
@@ -49,7 +49,7 @@ export async function readShardedSafetensors(
         `Cannot read "${folder}": the shard ${quoted(shard)} is missing; download it too`,
       );
     }
-    const stored = await readSafetensors(path);
+    const stored = readSafetensors(path);
     const missing = names.find((name) => !stored.has(name));
     if (missing !== undefined) {
       throw damaged(path, `tensor ${quoted(missing)} is missing, though the index puts it here`);
@@ -64,8 +64,8 @@ export async function readShardedSafetensors(
 }
 
 /** The names of the tensors in each shard, by the shard's file name. */
-export async function readShardIndex(path: string): Promise<Map<string, string[]>> {
-  const weightMap = (await readJsonFile(path))?.weight_map;
+export function readShardIndex(path: string): Map<string, string[]> {
+  const weightMap = readJsonFile(path)?.weight_map;
   if (!isJsonObject(weightMap)) throw damaged(path, 'it has no "weight_map" object');
   return Map.groupBy(Object.keys(weightMap), (name) => {
     const shard = weightMap[name];

@@ -11,7 +11,7 @@ export type CachedModel =
   | { readonly state: "incomplete"; readonly why: string };
 
 /** Looks a model up without the network. */
-export async function findCachedModel(cache: RepositoryCache): Promise<CachedModel> {
+export function findCachedModel(cache: RepositoryCache): CachedModel {
   const commit = cache.commit();
   if (!commit) return { state: "incomplete", why: "it is not there" };
   // Other programs fill the cache file by file and may keep no listing.
@@ -21,13 +21,13 @@ export async function findCachedModel(cache: RepositoryCache): Promise<CachedMod
     return { state: "incomplete", why: `it has no ${cache.name.tag ?? "config or"} weights` };
   }
   const folder = cache.snapshotFolder(commit), path = checkpointPath(selection, folder);
-  const missing = [...selection.files, ...await shardsOf(selection, folder)]
+  const missing = [...selection.files, ...shardsOf(selection, folder)]
     .filter((file) => !cache.has(commit, file, listing?.get(file)));
   if (!listing && !selection.gguf && !hasTokenizer(selection.files)) missing.push("tokenizer.json");
   if (missing.length > 0) return { state: "incomplete", why: `it lacks ${missing.join(", ")}` };
 
   const confirmed = listing ||
-    (selection.gguf ? cache.name.tag : await settingsAreAccountedFor(cache, commit));
+    (selection.gguf ? cache.name.tag : settingsAreAccountedFor(cache, commit));
   return { state: confirmed ? "complete" : "unconfirmed", path };
 }
 
@@ -37,12 +37,12 @@ function hasTokenizer(files: readonly string[]): boolean {
 }
 
 /** Whether each optional file that changes a model's answers is either there or known not to be. */
-async function settingsAreAccountedFor(cache: RepositoryCache, commit: string): Promise<boolean> {
+function settingsAreAccountedFor(cache: RepositoryCache, commit: string): boolean {
   const isKnown = (file: string) => cache.has(commit, file) || cache.isKnownAbsent(commit, file);
   if (!["tokenizer.json", "tokenizer_config.json", "generation_config.json"].every(isKnown)) {
     return false;
   }
   if (isKnown("chat_template.jinja")) return true;
-  const settings = await readJsonFile(cache.snapshotPath(commit, "tokenizer_config.json"));
+  const settings = readJsonFile(cache.snapshotPath(commit, "tokenizer_config.json"));
   return settings?.chat_template !== undefined;
 }

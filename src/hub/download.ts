@@ -58,7 +58,7 @@ class SnapshotDownload {
     await Deno.mkdir(folder, { recursive: true });
     await Deno.mkdir(`${cache.folder}/blobs`, { recursive: true });
     await this.#fetchAll(selection.files);
-    await this.#fetchAll(await shardsOf(selection, folder));
+    await this.#fetchAll(shardsOf(selection, folder));
 
     // The ref goes last, so that the previous commit stays in use until this one is whole.
     const previous = cache.commit();

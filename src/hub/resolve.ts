@@ -29,7 +29,7 @@ export async function resolveModel(name: string, options: SlowOptions = {}): Pro
   }
 
   const cache = new RepositoryCache(hubName);
-  const cached = await findCachedModel(cache);
+  const cached = findCachedModel(cache);
   if (cached.state === "complete") return cached.path;
   if (isOffline()) {
     if (cached.state === "unconfirmed") return cached.path;

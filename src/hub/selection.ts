@@ -79,10 +79,10 @@ export function selectFiles(name: HubName, paths: readonly string[]): Selection 
 }
 
 /** The shards that a selection's index names, once the index is in the snapshot's `folder`. */
-export async function shardsOf({ files }: Selection, folder: string): Promise<string[]> {
+export function shardsOf({ files }: Selection, folder: string): string[] {
   const index = `${folder}/${SAFETENSORS_INDEX}`;
   if (!files.includes(SAFETENSORS_INDEX) || !statIfPresent(index)) return [];
-  return [...(await readShardIndex(index)).keys()];
+  return [...readShardIndex(index).keys()];
 }
 
 /** What `openCheckpoint` takes for a selection that lies in `folder`. */

@@ -33,7 +33,7 @@ export class ModelText {
 
   static async load(name: string, checkpoint: Checkpoint, template?: string): Promise<ModelText> {
     const outcomes = await Promise.allSettled([
-      loadTokenizer(checkpoint),
+      Promise.try(() => loadTokenizer(checkpoint)),
       template === undefined ? loadChatTemplate(checkpoint) : parseChatTemplate(template),
     ]);
     return new ModelText(name, ...outcomes);

@@ -47,7 +47,7 @@ export async function findCheckpoint(
   if (typeof name !== "string" || name === "") {
     throw badArgument("the model name", name, "a file, a folder or a hub name such as owner/name");
   }
-  return await openCheckpoint(await resolveModel(name, options));
+  return openCheckpoint(await resolveModel(name, options));
 }
 
 /** Without a name it opens the default model, to be converted to q8_0. */

@@ -16,18 +16,18 @@ const MAX_BYTES = 2 ** 28;
 const OLDER_FILES = ["tokenizer.model", "vocab.json", "merges.txt", "vocab.txt", "spiece.model"];
 
 /** A checkpoint's tokenizer, or undefined if it has none. */
-export async function loadTokenizer(checkpoint: Checkpoint): Promise<Tokenizer | undefined> {
+export function loadTokenizer(checkpoint: Checkpoint): Tokenizer | undefined {
   if (checkpoint.format === "gguf") return ggufTokenizer(checkpoint);
   const folder = checkpoint.path;
   const path = `${folder}/tokenizer.json`;
-  const bytes = await readIfPresent(path);
+  const bytes = readIfPresent(path);
   if (!bytes) return refuseOlderFiles(folder);
   const scanned = scanTokenizerJson(bytes);
-  const file = scanned?.rest ?? await readJsonFile(path) ?? {};
+  const file = scanned?.rest ?? readJsonFile(path) ?? {};
   const configPath = `${folder}/tokenizer_config.json`;
   const config = {
-    ...await readJsonFile(`${folder}/special_tokens_map.json`),
-    ...await readJsonFile(configPath),
+    ...readJsonFile(`${folder}/special_tokens_map.json`),
+    ...readJsonFile(configPath),
   };
   return jsonTokenizer(
     new Fields(path, file),
@@ -54,15 +54,15 @@ export async function loadChatTemplate(checkpoint: Checkpoint): Promise<ChatTemp
   const source = checkpoint.format === "gguf"
     ? new Fields(path, Object.fromEntries(checkpoint.metadata))
       .optional("tokenizer.chat_template", "string")
-    : await folderTemplate(path);
+    : folderTemplate(path);
   return source ? await parseChatTemplate(source, `the chat template of "${path}"`) : undefined;
 }
 
-async function folderTemplate(folder: string): Promise<string | undefined> {
-  const source = await readIfPresent(`${folder}/chat_template.jinja`);
+function folderTemplate(folder: string): string | undefined {
+  const source = readIfPresent(`${folder}/chat_template.jinja`);
   if (source) return new TextDecoder().decode(source);
   for (const path of [`${folder}/tokenizer_config.json`, `${folder}/chat_template.json`]) {
-    const file = new Fields(path, await readJsonFile(path) ?? {});
+    const file = new Fields(path, readJsonFile(path) ?? {});
     const found = Array.isArray(file.values.chat_template)
       ? defaultTemplate(file)
       : file.optional("chat_template", "string");
@@ -82,7 +82,7 @@ function defaultTemplate(file: Fields): string {
   );
 }
 
-async function readIfPresent(path: string): Promise<Uint8Array | undefined> {
+function readIfPresent(path: string): Uint8Array | undefined {
   if (!statIfPresent(path)) return undefined;
   using file = OpenFile.open(path);
   if (file.size <= MAX_BYTES) return file.read(0, file.size);

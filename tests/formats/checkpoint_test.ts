@@ -19,20 +19,20 @@ const SHARDED = {
   "2.safetensors": weights("b"),
 };
 
-async function open(files, name = "") {
+function open(files, name = "") {
   using folder = folderWith(files);
-  return await openCheckpoint(`${folder.path}/${name}`);
+  return openCheckpoint(`${folder.path}/${name}`);
 }
 
-const tensorNames = async (files, name) => [...(await open(files, name)).tensors.keys()];
+const tensorNames = (files, name) => [...open(files, name).tensors.keys()];
 
-Deno.test("openCheckpoint() goes by a file's content, not its extension", async () => {
-  assertEquals((await open({ "m.safetensors": GGUF }, "m.safetensors")).format, "gguf");
-  assertEquals((await open({ ...CONFIG, "m.gguf": weights("a") }, "m.gguf")).format, "safetensors");
-  assertEquals((await open({ blob: GGUF, "notes.txt": "hello" })).format, "gguf");
+Deno.test("openCheckpoint() goes by a file's content, not its extension", () => {
+  assertEquals(open({ "m.safetensors": GGUF }, "m.safetensors").format, "gguf");
+  assertEquals(open({ ...CONFIG, "m.gguf": weights("a") }, "m.gguf").format, "safetensors");
+  assertEquals(open({ blob: GGUF, "notes.txt": "hello" }).format, "gguf");
 });
 
-Deno.test("openCheckpoint() reads a transformers folder's settings through links", async () => {
+Deno.test("openCheckpoint() reads a transformers folder's settings through links", () => {
   using folder = folderWith({
     "blobs/1": weights("a"),
     "blobs/2": { eos_token_id: 2 },
@@ -41,17 +41,17 @@ Deno.test("openCheckpoint() reads a transformers folder's settings through links
   Deno.symlinkSync("../blobs/1", `${folder.path}/s/model.safetensors`);
   Deno.symlinkSync("../blobs/2", `${folder.path}/s/generation_config.json`);
   for (const name of ["s", "s/model.safetensors"]) {
-    const { path, config, generationConfig } = await openCheckpoint(`${folder.path}/${name}`);
+    const { path, config, generationConfig } = openCheckpoint(`${folder.path}/${name}`);
     assertEquals([path, config, generationConfig], [`${folder.path}/s`, { n: 1 }, {
       eos_token_id: 2,
     }]);
   }
 });
 
-Deno.test("openCheckpoint() joins the shards that the index names, and no other file", async () => {
+Deno.test("openCheckpoint() joins the shards that the index names, and no other file", () => {
   const files = { ...SHARDED, "consolidated.safetensors": weights("a", "x"), "m.gguf": GGUF };
-  assertEquals(await tensorNames(files), ["a", "b"]);
-  assertEquals(await tensorNames(files, "2.safetensors"), ["a", "b"]);
+  assertEquals(tensorNames(files), ["a", "b"]);
+  assertEquals(tensorNames(files, "2.safetensors"), ["a", "b"]);
 });
 
 Deno.test("openCheckpoint() names what is wrong with shards or their index", async () => {
@@ -72,14 +72,14 @@ Deno.test("openCheckpoint() names what is wrong with shards or their index", asy
   ) await assertRefused(() => open({ ...SHARDED, ...changes }), code, words);
 });
 
-Deno.test("openCheckpoint() finds a folder's one GGUF model among its companions", async () => {
+Deno.test("openCheckpoint() finds a folder's one GGUF model among its companions", () => {
   const companions = {
     ...CONFIG,
     "mmproj-f16.gguf": GGUF,
     "._m.gguf": "junk",
     "imatrix.gguf": GGUF,
   };
-  assertEquals(await tensorNames({ ...companions, "m.gguf": GGUF }), ["g"]);
+  assertEquals(tensorNames({ ...companions, "m.gguf": GGUF }), ["g"]);
 
   const part = (no, name) =>
     ggufBytes({
@@ -87,7 +87,7 @@ Deno.test("openCheckpoint() finds a folder's one GGUF model among its companions
       tensors: [vector(name, 8)],
     });
   const parts = { "m-00001-of-00002.gguf": part(0, "a"), "m-00002-of-00002.gguf": part(1, "b") };
-  assertEquals(await tensorNames({ ...companions, ...parts }), ["a", "b"]);
+  assertEquals(tensorNames({ ...companions, ...parts }), ["a", "b"]);
 });
 
 Deno.test("openCheckpoint() says why a folder is not one model", async () => {
@@ -132,7 +132,8 @@ Deno.test("openCheckpoint() names the Deno permission that it lacks", async () =
     "main.js": `import { openCheckpoint } from "${
       import.meta.resolve("../../src/formats/checkpoint.ts")
     }";
-      await openCheckpoint(Deno.args[0]).catch((e) => console.log(JSON.stringify([e.code, e.message])));`,
+      try { openCheckpoint(Deno.args[0]); }
+      catch (e) { console.log(JSON.stringify([e.code, e.message])); }`,
   });
   const args = [
     "run",
@@ -145,7 +146,7 @@ Deno.test("openCheckpoint() names the Deno permission that it lacks", async () =
   assertEquals([code, message.includes("--allow-read")], ["permission_denied", true]);
 });
 
-Deno.test("openCheckpoint() gives tensors inside the file or a TroodonError, however it is damaged", async () => {
+Deno.test("openCheckpoint() gives tensors inside the file or a TroodonError, however it is damaged", () => {
   const metadata = [
     ["general.alignment", value.u32(32)],
     ["tokens", value.strings(["a", "é", ""])],
@@ -173,24 +174,29 @@ Deno.test("openCheckpoint() gives tensors inside the file or a TroodonError, how
   using folder = folderWith(CONFIG);
   const path = `${folder.path}/m`, outcomes = new Set();
 
-  const holds = async (original, edits, cut) => {
+  const holds = (original, edits, cut) => {
     const edited = original.slice();
     for (const [at, bytes] of edits) edited.set(bytes, at % (edited.length - bytes.length));
     const bytes = edited.subarray(0, cut ?? undefined);
     Deno.writeFileSync(path, bytes);
-    const result = await openCheckpoint(path).catch((error) => error);
+    let result;
+    try {
+      result = openCheckpoint(path);
+    } catch (error) {
+      result = error;
+    }
     outcomes.add(result.format ?? result.code);
     if (result instanceof Error) return assert(result instanceof TroodonError, result.stack);
     for (const tensor of result.tensors.values()) {
       assert(tensor.offset + tensor.bytes <= bytes.length);
     }
   };
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.constantFrom(...originals),
     edits,
     fc.option(fc.nat(2000)),
     holds,
   );
-  await fc.assert(property, { seed: 1, numRuns: 1500 });
+  fc.assert(property, { seed: 1, numRuns: 1500 });
   assertEquals([...outcomes].sort(), ["gguf", "invalid_file", "safetensors", "unsupported"]);
 });

@@ -14,20 +14,20 @@ import {
 } from "../support/gguf.ts";
 import { assertRefused, folderWith } from "./support.ts";
 
-async function read(bytes) {
+function read(bytes) {
   using folder = folderWith({ "m.gguf": bytes });
-  return await readGguf(`${folder.path}/m.gguf`);
+  return readGguf(`${folder.path}/m.gguf`);
 }
 
-Deno.test("readGguf() gives the type, size and outermost-first shape in versions 2 and 3", async () => {
+Deno.test("readGguf() gives the type, size and outermost-first shape in versions 2 and 3", () => {
   const tensors = [{ name: "w", dimensions: [512, 3], typeId: 12, data: new Uint8Array(6 * 144) }];
   for (const version of [2, 3]) {
-    const { type, shape, bytes } = (await read(ggufBytes({ tensors, version }))).tensors.get("w");
+    const { type, shape, bytes } = read(ggufBytes({ tensors, version })).tensors.get("w");
     assertEquals({ type, shape, bytes }, { type: "q4_k", shape: [3, 512], bytes: 864 });
   }
 });
 
-Deno.test("readGguf() finds each tensor's own bytes at any alignment and header length", async () => {
+Deno.test("readGguf() finds each tensor's own bytes at any alignment and header length", () => {
   const tensors = [vector("a", 1, 1), vector("b", 3, 2), vector("c", 5, 3)];
   for (const alignment of [1, 16, 64]) {
     for (let length = 0; length < alignment; length++) {
@@ -36,7 +36,7 @@ Deno.test("readGguf() finds each tensor's own bytes at any alignment and header 
         value.string("x".repeat(length)),
       ]];
       using folder = folderWith({ m: ggufBytes({ metadata, tensors, alignment }) });
-      const stored = (await readGguf(`${folder.path}/m`)).tensors;
+      const stored = readGguf(`${folder.path}/m`).tensors;
       for (const { name, data } of tensors) assertEquals(storedBytes(stored.get(name)), data);
     }
   }
@@ -49,12 +49,12 @@ Deno.test("readGguf() refuses an alignment that is not a power of two", async ()
   }
 });
 
-Deno.test("readGguf() gives 64-bit integers as numbers, and exactly among the typed values", async () => {
+Deno.test("readGguf() gives 64-bit integers as numbers, and exactly among the typed values", () => {
   const metadata = [["one", concat(u32(10), u64(2n ** 63n + 1n))], [
     "many",
     concat(u32(9), u32(11), u64(2), u64(-1), u64(7)),
   ]];
-  const checkpoint = await read(ggufBytes({ metadata }));
+  const checkpoint = read(ggufBytes({ metadata }));
   assertEquals([...checkpoint.metadata], [["one", 2 ** 63], ["many", [-1, 7]]]);
   assertEquals(checkpoint.typedMetadata.get("one"), { type: "u64", value: 2n ** 63n + 1n });
 });
@@ -72,13 +72,13 @@ Deno.test("readGguf() gives back every string of a large vocabulary exactly", as
     ...await fc.sample(fc.string({ unit: "binary", maxLength: 24 }), { seed: 1, numRuns: 10_000 }),
   ];
   const metadata = [["tokens", value.strings(tokens)], ["after", value.string("\ufeffend")]];
-  const checkpoint = await read(ggufBytes({ metadata }));
+  const checkpoint = read(ggufBytes({ metadata }));
   assertEquals([...checkpoint.metadata], [["tokens", tokens], ["after", "\ufeffend"]]);
 });
 
-Deno.test("readGguf() keeps tokens that are halves of a character apart and distinct", async () => {
+Deno.test("readGguf() keeps tokens that are halves of a character apart and distinct", () => {
   const tokens = ["é", Uint8Array.of(0x61, 0xc3), Uint8Array.of(0xa9), "z"];
-  const { metadata } = await read(ggufBytes({ metadata: [["tokens", value.strings(tokens)]] }));
+  const { metadata } = read(ggufBytes({ metadata: [["tokens", value.strings(tokens)]] }));
   assertEquals(metadata.get("tokens"), ["é", "a\udcc3", "\udca9", "z"]);
 });
 
@@ -172,7 +172,7 @@ Deno.test("readGguf() takes under a second for a 16 GiB file, sound or with a wr
     Deno.truncateSync(`${folder.path}/${name}`, 2 ** 34);
   }
   const start = performance.now();
-  assertEquals((await readGguf(`${folder.path}/sound`)).tensors.get("w").bytes, 2 ** 33);
+  assertEquals(readGguf(`${folder.path}/sound`).tensors.get("w").bytes, 2 ** 33);
   for (const name of ["long", "binary", "zeros"]) {
     await assertRefused(() => readGguf(`${folder.path}/${name}`), "invalid_file", name);
   }
@@ -191,10 +191,10 @@ function part(index, tensors, { count = 2, total = 3 } = {}) {
 const [A, B, C] = [vector("a", 8, 1), vector("b", 8, 2), vector("c", 8, 3)];
 const [FIRST, SECOND] = ["m-00001-of-00002.gguf", "m-00002-of-00002.gguf"];
 
-Deno.test("readGguf() gives the unsplit model from any part of a split one", async () => {
+Deno.test("readGguf() gives the unsplit model from any part of a split one", () => {
   using folder = folderWith({ [FIRST]: part(0, [A]), [SECOND]: part(1, [B, C]) });
   for (const name of [FIRST, SECOND]) {
-    const { metadata, tensors } = await readGguf(`${folder.path}/${name}`);
+    const { metadata, tensors } = readGguf(`${folder.path}/${name}`);
     assertEquals([...metadata], [["general.name", "m"]]);
     assertEquals([...tensors.values()].map(storedBytes), [A.data, B.data, C.data]);
   }
@@ -220,6 +220,6 @@ Deno.test("readGguf() does not take a renamed part for a whole model", async () 
   await assertRefused(() => read(part(0, [A])), "invalid_file", "part 1 of 2", "00001-of-00002");
 });
 
-Deno.test("readGguf() takes a merged file, whose split count is 0, as whole", async () => {
-  assertEquals((await read(part(0, [A, B, C], { count: 0 }))).tensors.size, 3);
+Deno.test("readGguf() takes a merged file, whose split count is 0, as whole", () => {
+  assertEquals(read(part(0, [A, B, C], { count: 0 })).tensors.size, 3);
 });

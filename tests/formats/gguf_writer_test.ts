@@ -35,7 +35,7 @@ const tensor = (changes) => ({
 Deno.test("writeGguf() keeps the type and value of every kind of metadata", async () => {
   using folder = temporaryFolder();
   await writeGguf(`${folder.path}/m`, EVERY_TYPE, []);
-  assertEquals([...(await readGguf(`${folder.path}/m`)).typedMetadata], EVERY_TYPE);
+  assertEquals([...readGguf(`${folder.path}/m`).typedMetadata], EVERY_TYPE);
 });
 
 Deno.test("writeGguf() copies a file byte for byte, broken UTF-8 and alignment included", async () => {
@@ -50,7 +50,7 @@ Deno.test("writeGguf() copies a file byte for byte, broken UTF-8 and alignment i
     alignment: 64,
   });
   using folder = folderWith({ original });
-  const { typedMetadata, tensors } = await readGguf(`${folder.path}/original`);
+  const { typedMetadata, tensors } = readGguf(`${folder.path}/original`);
   const copies = [...tensors.values()].map((stored) => ({
     ...stored,
     async *data() {

@@ -2,9 +2,9 @@ import { assertEquals } from "@std/assert";
 import { readJsonFile } from "../../src/formats/json.ts";
 import { assertRefused, folderWith } from "./support.ts";
 
-async function read(content) {
+function read(content) {
   using folder = folderWith({ "config.json": content });
-  return await readJsonFile(`${folder.path}/config.json`);
+  return readJsonFile(`${folder.path}/config.json`);
 }
 
 function utf16(text, littleEndian) {
@@ -13,24 +13,24 @@ function utf16(text, littleEndian) {
   return new Uint8Array(view.buffer);
 }
 
-Deno.test("readJsonFile() gives undefined for a file that is absent", async () => {
+Deno.test("readJsonFile() gives undefined for a file that is absent", () => {
   using folder = folderWith({ file: "" });
-  assertEquals(await readJsonFile(`${folder.path}/config.json`), undefined);
-  assertEquals(await readJsonFile(`${folder.path}/file/config.json`), undefined);
+  assertEquals(readJsonFile(`${folder.path}/config.json`), undefined);
+  assertEquals(readJsonFile(`${folder.path}/file/config.json`), undefined);
 });
 
-Deno.test("readJsonFile() reads UTF-8 and UTF-16, with or without a byte order mark", async () => {
+Deno.test("readJsonFile() reads UTF-8 and UTF-16, with or without a byte order mark", () => {
   for (const mark of ["", "\ufeff"]) {
     const text = `${mark}{"a":\r\n"\ufeffé🦙"}`;
     for (const content of [text, utf16(text, true), utf16(text, false)]) {
-      assertEquals(await read(content), { a: "\ufeffé🦙" });
+      assertEquals(read(content), { a: "\ufeffé🦙" });
     }
   }
 });
 
-Deno.test("readJsonFile() reads Python's NaN and Infinity, but not inside strings", async () => {
+Deno.test("readJsonFile() reads Python's NaN and Infinity, but not inside strings", () => {
   assertEquals(
-    await read(String.raw`{"NaN": [NaN, Infinity, -Infinity], "b": "\" NaN \\", "c": "Infinity"}`),
+    read(String.raw`{"NaN": [NaN, Infinity, -Infinity], "b": "\" NaN \\", "c": "Infinity"}`),
     { NaN: [NaN, Infinity, -Infinity], b: '" NaN \\', c: "Infinity" },
   );
 });

@@ -4,7 +4,7 @@ import { concat, storedBytes, u64, utf8 } from "../support/gguf.ts";
 import { rawSafetensors, safetensorsBytes } from "../support/safetensors.ts";
 import { assertRefused, folderWith } from "./support.ts";
 
-Deno.test("readSafetensors() finds tensors of every width, scalars and empty ones", async () => {
+Deno.test("readSafetensors() finds tensors of every width, scalars and empty ones", () => {
   const tensors = {
     matrix: { dtype: "BF16", shape: [2, 3], data: Uint16Array.of(1, 2, 3, 4, 5, 6) },
     empty: { dtype: "F32", shape: [0, 4], data: new Float32Array(0) },
@@ -13,7 +13,7 @@ Deno.test("readSafetensors() finds tensors of every width, scalars and empty one
     small: { dtype: "F8_E4M3", shape: [1], data: Uint8Array.of(9) },
   };
   using folder = folderWith({ m: safetensorsBytes(tensors) });
-  const stored = await readSafetensors(`${folder.path}/m`);
+  const stored = readSafetensors(`${folder.path}/m`);
   assertEquals([...stored.keys()], Object.keys(tensors));
   for (const [name, { dtype, shape, data }] of Object.entries(tensors)) {
     assertEquals([stored.get(name).type, stored.get(name).shape], [dtype.toLowerCase(), shape]);
@@ -21,9 +21,9 @@ Deno.test("readSafetensors() finds tensors of every width, scalars and empty one
   }
 });
 
-Deno.test("readSafetensors() takes a padded header whose length looks like a pickle's start", async () => {
+Deno.test("readSafetensors() takes a padded header whose length looks like a pickle's start", () => {
   using folder = folderWith({ m: rawSafetensors("{}".padEnd(0x0280)) });
-  assertEquals((await readSafetensors(`${folder.path}/m`)).size, 0);
+  assertEquals(readSafetensors(`${folder.path}/m`).size, 0);
 });
 
 const entry = (start, changes) => ({

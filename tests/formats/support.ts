@@ -12,7 +12,7 @@ export function folderWith(files) {
 
 /** Asserts that a call fails with this code and a "Cannot …" message that has all the `words`. */
 export async function assertRefused(call, code, ...words) {
-  const error = await assertRejects(call, TroodonError);
+  const error = await assertRejects(async () => await call(), TroodonError);
   assert(error.message.startsWith("Cannot "), error.message);
   for (const word of words) assertStringIncludes(error.message, word);
   assertEquals(error.code, code, error.message);

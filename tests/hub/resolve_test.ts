@@ -72,7 +72,7 @@ Deno.test("resolveModel() downloads the shards that the index names", async () =
     "2.safetensors": shard("b"),
     "old.safetensors": shard("c"),
   });
-  assertEquals([...(await openCheckpoint(await resolveModel("a/b"))).tensors.keys()], ["a", "b"]);
+  assertEquals([...openCheckpoint(await resolveModel("a/b")).tensors.keys()], ["a", "b"]);
   Deno.removeSync(`${world.snapshot}/2.safetensors`);
   await resolveModel("a/b");
   assertEquals(listFolder(world.snapshot), [

@@ -10,11 +10,11 @@ import { assertFails, parseIds } from "./support.ts";
 const missing = unset("TROODON_TOKENIZER_CASES");
 const pathOf = (name: string) =>
   `${Deno.env.get("TROODON_TOKENIZER_CASES")}/ggml-vocab-${name}.gguf`;
-const load = async (name: string) => (await loadTokenizer(await readGguf(pathOf(name))))!;
+const load = (name: string) => loadTokenizer(readGguf(pathOf(name)))!;
 
 for (const name of ["gpt-2", "llama-spm", "starcoder"]) {
-  testUnless(missing, `the ${name} vocabulary encodes and decodes all its cases`, async () => {
-    const tokenizer = await load(name);
+  testUnless(missing, `the ${name} vocabulary encodes and decodes all its cases`, () => {
+    const tokenizer = load(name);
     const texts = Deno.readTextFileSync(`${pathOf(name)}.inp`).split("\n__ggml_vocab_test__\n");
     const lines = Deno.readTextFileSync(`${pathOf(name)}.out`).split("\n");
     assert(texts.length > 40);
@@ -25,13 +25,13 @@ for (const name of ["gpt-2", "llama-spm", "starcoder"]) {
   });
 }
 
-testUnless(missing, "Llama's four byte tokens of an emoji stream as one character", async () => {
-  const stream = new TextStream(await load("llama-spm"));
+testUnless(missing, "Llama's four byte tokens of an emoji stream as one character", () => {
+  const stream = new TextStream(load("llama-spm"));
   assertEquals([243, 162, 169, 156].map((id) => stream.push(id)), ["", "", "", "🦙"]);
 });
 
 testUnless(missing, "a message with </s> stays text in Llama's vocabulary", async () => {
-  const tokenizer = await load("llama-spm");
+  const tokenizer = load("llama-spm");
   const template = await parseChatTemplate("{{ messages[0].content }}{{ eos_token }}");
   const ids = encodeChat(template, tokenizer, [{ role: "user", content: "a</s>b" }]);
   assertEquals(ids, [...tokenizer.encode("a</s>b"), 2]);

@@ -26,7 +26,7 @@ function edited(edit: (file: Loose) => unknown) {
 
 Deno.test("a checkpoint without a tokenizer gives undefined", async () => {
   for (const model of [undefined, "none", "no_vocab"]) {
-    assertEquals(await loadTokenizer(gguf({ model })), undefined);
+    assertEquals(loadTokenizer(gguf({ model })), undefined);
   }
   assertEquals(await fromFolder({ "tokenizer_config.json": {} }, loadTokenizer), undefined);
 });
@@ -93,7 +93,7 @@ Deno.test("damaged tokenizer data is refused with the place of the damage", asyn
 });
 
 /** Passes if the tokenizer either works or fails with our own error. */
-async function assertWorksOrRefuses(load: () => Promise<Loose>) {
+async function assertWorksOrRefuses(load: () => Loose) {
   try {
     const tokenizer = await load();
     if (!tokenizer) return;

@@ -87,8 +87,8 @@ export function gguf(values: Record<string, unknown>, others: Record<string, unk
   };
 }
 
-export async function tinyGguf(kind: string, changes = {}, others = {}) {
-  return (await loadTokenizer(gguf({ ...ggufValues(kind), ...changes }, others)))!;
+export function tinyGguf(kind: string, changes = {}, others = {}) {
+  return loadTokenizer(gguf({ ...ggufValues(kind), ...changes }, others))!;
 }
 
 export async function assertFails(action: () => unknown, code: string, message: RegExp) {

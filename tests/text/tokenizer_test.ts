@@ -33,17 +33,17 @@ for (const [kind, { ids }] of Object.entries<Loose>(recorded.kinds)) {
 }
 
 for (const kind of ["gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "gpt-4o"]) {
-  Deno.test(`the GGUF pre-tokenizer "${kind}" gives the ids of the tokenizers library`, async () => {
-    assertRecordedIds(await tinyGguf(kind), recorded.kinds[kind].ids);
+  Deno.test(`the GGUF pre-tokenizer "${kind}" gives the ids of the tokenizers library`, () => {
+    assertRecordedIds(tinyGguf(kind), recorded.kinds[kind].ids);
   });
 }
 
-Deno.test("a GGUF with scores gives the ids of the sentencepiece library", async () => {
-  assertRecordedIds(await tinyGguf("sentencepiece"), recorded.sentencepiece.ids);
+Deno.test("a GGUF with scores gives the ids of the sentencepiece library", () => {
+  assertRecordedIds(tinyGguf("sentencepiece"), recorded.sentencepiece.ids);
 });
 
-Deno.test("a gemma4 GGUF gives the ids of the tokenizers library within a line, after a BOS", async () => {
-  const tokenizer = await tinyGguf("gemma", { add_bos_token: false });
+Deno.test("a gemma4 GGUF gives the ids of the tokenizers library within a line, after a BOS", () => {
+  const tokenizer = tinyGguf("gemma", { add_bos_token: false });
   for (const [i, text] of recorded.texts.entries()) {
     if (text.includes("\n")) continue;
     assertEquals(tokenizer.encode(text), parseIds(recorded.kinds.gemma.ids[i]));
@@ -51,8 +51,8 @@ Deno.test("a gemma4 GGUF gives the ids of the tokenizers library within a line, 
 });
 
 Deno.test("each model's own rule splits the digits of 3333+777", async () => {
-  const words = async (kind: string) => {
-    const tokenizer = await tinyGguf(kind);
+  const words = (kind: string) => {
+    const tokenizer = tinyGguf(kind);
     return tokenizer.encode("3333+777", { addSpecial: false }).map((id) => decode(tokenizer, [id]));
   };
   assertEquals(await words("smollm"), [..."3333+777"]);
@@ -137,15 +137,15 @@ Deno.test("decode() inverts encode(), and plain text never yields a control id",
   }
 });
 
-Deno.test("neither merges nor whole words lead to a control token", async () => {
+Deno.test("neither merges nor whole words lead to a control token", () => {
   const { tokens, token_type } = ggufValues("llama-bpe");
   for (const text of ["33", "Ġworld"]) token_type[tokens.indexOf(text)] = 3;
-  const tokenizer = await tinyGguf("llama-bpe", { token_type });
+  const tokenizer = tinyGguf("llama-bpe", { token_type });
   assertEquals(decode(tokenizer, tokenizer.encode("33 world")), "33 world");
 });
 
-Deno.test("a GGUF's end tokens are control tokens even where their type says otherwise", async () => {
-  const tokenizer = await tinyGguf("gpt-2", {
+Deno.test("a GGUF's end tokens are control tokens even where their type says otherwise", () => {
+  const tokenizer = tinyGguf("gpt-2", {
     token_type: ggufValues("gpt-2").token_type.fill(4, 0, 4),
   });
   assertEquals(tokenizer.encode("<s></s><|end|>").filter((id) => id < 4), []);
@@ -171,14 +171,14 @@ Deno.test("BOS and EOS come from config.json where the tokenizer's files do not 
 
 Deno.test("endIds has the declared end tokens and the well-known ones", async () => {
   assertEquals((await tiny("smollm")).endIds, [2, 3]);
-  assertEquals((await tinyGguf("smollm", { eot_token_id: 5, eom_token_id: 6 })).endIds, [
+  assertEquals(tinyGguf("smollm", { eot_token_id: 5, eom_token_id: 6 }).endIds, [
     2,
     5,
     6,
     3,
   ]);
   const tokens = ggufValues("smollm").tokens.with(4, "<|return|>");
-  assertEquals((await tinyGguf("smollm", { tokens })).endIds, [2, 4]);
+  assertEquals(tinyGguf("smollm", { tokens }).endIds, [2, 4]);
 });
 
 Deno.test("BOS and EOS are added as the configuration asks", async () => {
@@ -201,8 +201,8 @@ Deno.test("tokenizer_config.json can add a token that tokenizer.json lacks", asy
   assertEquals([tokenizer.size, tokenizer.encode("<new>")], [701, [700]]);
 });
 
-Deno.test("Phi-3's tokens swallow the white space after them in a GGUF too", async () => {
-  const tokenizer = await tinyGguf("gemma", {}, { "general.name": "Phi-3.5 Mini" });
+Deno.test("Phi-3's tokens swallow the white space after them in a GGUF too", () => {
+  const tokenizer = tinyGguf("gemma", {}, { "general.name": "Phi-3.5 Mini" });
   assertEquals(tokenizer.encode("<think> \na"), tokenizer.encode("<think>a"));
 });
 
@@ -221,7 +221,7 @@ Deno.test("a megabyte that is one word, or all spaces, encodes in seconds", asyn
   const cases = [
     [await tiny("tekken"), "llo".repeat(350_000)],
     [await tiny("llama-bpe"), " ".repeat(1_000_000)],
-    [await tinyGguf("sentencepiece"), "llo".repeat(350_000)],
+    [tinyGguf("sentencepiece"), "llo".repeat(350_000)],
   ] as const;
   for (const [tokenizer, text] of cases) {
     const start = performance.now();
