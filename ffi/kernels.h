@@ -24,6 +24,8 @@ typedef struct {
   int rows;
   int columns;
   int depth;
+  // From one of the product's panels to the next.
+  size_t panel_bytes;
 } trd_product;
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "engine.h"
 
-enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32 };
+enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32, MOST_STREAMED_ROWS = 32 };
 
 typedef struct {
   int first_slot;
@@ -67,23 +67,27 @@ static void quantize_slot(const void *argument, size_t slot) {
                          job->codes + own->first_slot * job->row_bytes);
 }
 
+static int tasks_of(const trd_target *target, int task_columns) {
+  return round_up(target->matrix->columns, TRD_STRIP_COLUMNS) / task_columns;
+}
+
 static int count_tasks(const trd_matmul *op, int task_columns) {
   int count = 0;
-  for (int i = 0; i < op->target_count; i++) {
-    count += divide_up(op->targets[i].matrix->columns, task_columns);
-  }
+  for (int i = 0; i < op->target_count; i++) count += tasks_of(&op->targets[i], task_columns);
   return count;
 }
 
-static void write_results(const matmul_job *job, const run *own, const trd_target *target,
-                          int first, const float *sums) {
+// Copies one panel's sums, which are those of the columns from `first` on, to the result.
+static void write_panel(const matmul_job *job, const run *own, const trd_target *target, int first,
+                        const float *sums) {
   const size_t columns = target->matrix->columns;
-  const int count = min_int(job->task_columns, (int)columns - first);
-  for (int row = 0; row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
+  const int count = min_int(TRD_PANEL_COLUMNS, (int)columns - first);
+  for (int row = 0; count > 0 && row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
     float *out = target->out + job->results[own->first_slot + row] * columns + first;
     if (target->bias) {
-      job->engine->kernels->stage(&(trd_stage){.kind = TRD_STAGE_ADD}, sums, target->bias + first,
-                                  count, out);
+      for (int i = 0; i < count; i++) out[i] = sums[i] + target->bias[first + i];
+    } else if (count == TRD_PANEL_COLUMNS) {
+      memcpy(out, sums, sizeof(float) * TRD_PANEL_COLUMNS);
     } else {
       memcpy(out, sums, sizeof(float) * count);
     }
@@ -94,25 +98,36 @@ static void multiply_task(const void *argument, int index, int thread) {
   const matmul_job *job = argument;
   const run *own = &job->runs[index / job->tasks_per_run];
   const trd_target *target = job->op->targets;
-  int first = index % job->tasks_per_run * job->task_columns;
-  for (; first >= target->matrix->columns; target++) {
-    first -= round_up(target->matrix->columns, job->task_columns);
+  int task = index % job->tasks_per_run;
+  for (; task >= tasks_of(target, job->task_columns); target++) {
+    task -= tasks_of(target, job->task_columns);
   }
-  const trd_matrix *matrix = target->matrix;
-  const size_t column = (size_t)own->expert * round_up(matrix->columns, TRD_STRIP_COLUMNS) + first;
+  // With few rows, a task's panels lie far apart and the next task takes up where each one ends.
+  // That makes long streams, which the CPU prefetches best.
+  const int panels = job->task_columns / TRD_PANEL_COLUMNS;
+  const int tasks = tasks_of(target, job->task_columns);
+  const bool spread = own->rows <= MOST_STREAMED_ROWS;
+  const int first = spread ? task : task * panels;
+  const int step = spread ? tasks : 1;
+
+  const size_t panel_bytes = TRD_PANEL_COLUMNS * column_bytes(target->matrix->format, job->depth);
   thread_scratch *scratch = &job->engine->scratch[thread];
   memset(scratch->sums, 0, sizeof(float) * own->rows * TRD_STRIP_COLUMNS);
   job->kernels->multiply(&(trd_product){
       .x = job->inputs + own->first_slot,
       .codes = job->codes ? job->codes + own->first_slot * job->row_bytes : NULL,
-      .panels = matrix->panels + column * column_bytes(matrix->format, job->depth),
+      .panels = target->matrix->panels + ((size_t)own->expert * tasks * panels + first) * panel_bytes,
       .sums = scratch->sums,
       .scratch = scratch->kernel,
       .rows = own->rows,
       .columns = job->task_columns,
       .depth = job->depth,
+      .panel_bytes = step * panel_bytes,
   });
-  write_results(job, own, target, first, scratch->sums);
+  for (int i = 0; i < panels; i++) {
+    write_panel(job, own, target, (first + i * step) * TRD_PANEL_COLUMNS,
+                scratch->sums + (size_t)i * TRD_PANEL_COLUMNS);
+  }
 }
 
 // Prefers wide tasks of many rows, which reuse the most, as long as every thread gets several.

@@ -92,7 +92,7 @@ static void multiply(int format, const trd_product *p) {
   const bool single_pass = p->rows <= FLOAT_ROWS;
   const int panels = single_pass ? STRIP_PANELS : tile_panels(FLOAT_ROWS);
   const int chunk = single_pass ? p->depth : CHUNK_BYTES / (panels * (int)k_bytes);
-  trd_float_panels w = {NULL, k_bytes, k_bytes * p->depth, format, panels};
+  trd_float_panels w = {NULL, k_bytes, p->panel_bytes, format, panels};
   for (int from = 0; from < p->depth; from += chunk) {
     for (int panel = 0; panel < STRIP_PANELS; panel += panels) {
       w.bytes = p->panels + panel * w.panel_bytes + from * k_bytes;

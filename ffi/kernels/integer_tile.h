@@ -17,7 +17,7 @@
 enum {
   // From this many rows on, unpacking weights once into L1 beats unpacking them for each tile.
   STAGE_ROWS = 3 * TILE_ROWS,
-  PREFETCH_BYTES = 2048,
+  TILE_COLUMNS = TILE_VECTORS * LANES,
 };
 
 // Where a tile finds its weights: in the panels, or unpacked if `staged` is set.
@@ -52,11 +52,18 @@ INLINE vi activation(tile_shape t, const uint8_t *x, int r, size_t offset) {
   return splat_word(x + r * activation_bytes(t.u) + offset);
 }
 
-// Asks for the part of a later block that corresponds to this span.
+// A block with a tail has its scales at the end and needs them from the start, so all of it must
+// have arrived by then. Otherwise a short distance serves best.
+INLINE int prefetch_distance(const unpacker *u) {
+  if (BLOCK_LAYOUTS[u->format].tail) return (int)panel_block_bytes(u) + 512;
+  return block_weights(u) == 32 ? 512 : 1024;
+}
+
+// Asks for as many bytes as one span reads.
 INLINE void prefetch_span(const unpacker *u, weights w, int span) {
   const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32);
   UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
-    const uint8_t *ahead = w.panels + panel * w.panel_bytes + (size_t)span * bytes + PREFETCH_BYTES;
+    const uint8_t *ahead = w.panels + panel * w.panel_bytes + span * bytes + prefetch_distance(u);
     UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(ahead + line);
   }
 }
@@ -146,23 +153,43 @@ INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumul
   }
 }
 
-INLINE void tile(tile_shape t, weights w, const uint8_t *x, int blocks, float *restrict sums) {
+// One span of a block, for `tiles` tiles side by side. `carried` holds their totals between spans.
+INLINE void add_span_of_tiles(tile_shape t, weights w, const uint8_t *x, int span, int tiles,
+                              accumulators *carried, float *restrict sums) {
   const unpacker *u = t.u;
-  for (int b = 0; b < blocks; b++) {
+  ROLLED for (int i = 0; i < tiles; i++) {
     accumulators totals;
     EACH_ROW {
       vi start = zero_point(u) && !u->scale ? activation(t, x, r, sums_offset(u)) : (vi){0};
-      EACH_VECTOR totals[r][v] = start;
+      EACH_VECTOR totals[r][v] = span == 0 ? start : carried[i][r][v];
     }
+    add_span(t, w, x, span, totals);
+    if (span == block_weights(u) / 32 - 1) {
+      EACH_VECTOR join_block(t, w, x, v, totals, sums);
+    } else {
+      EACH_ROW EACH_VECTOR carried[i][r][v] = totals[r][v];
+    }
+    w.panels += TILE_PANELS * w.panel_bytes;
+    sums += TILE_COLUMNS;
+  }
+}
+
+// Tiles take turns span by span, because memory is fastest when read in several streams at once.
+INLINE void run_tiles(tile_shape t, weights w, const uint8_t *x, int blocks, int tiles,
+                      float *restrict sums) {
+  const unpacker *u = t.u;
+  accumulators carried[TRD_STRIP_COLUMNS / TILE_COLUMNS];
+  for (int b = 0; b < blocks; b++) {
     if (t.rows == 1) {
       // One row leaves little to hide the unpacking behind, so its shifts are made constants.
       UNROLL for (int span = 0; span < block_weights(u) / 32; span++) {
-        add_span(t, w, x, span, totals);
+        add_span_of_tiles(t, w, x, span, tiles, carried, sums);
       }
     } else {
-      for (int span = 0; span < block_weights(u) / 32; span++) add_span(t, w, x, span, totals);
+      ROLLED for (int span = 0; span < block_weights(u) / 32; span++) {
+        add_span_of_tiles(t, w, x, span, tiles, carried, sums);
+      }
     }
-    EACH_VECTOR join_block(t, w, x, v, totals, sums);
     x += t.rows * activation_bytes(u);
     if (t.staged) {
       w.staged += (size_t)item_count(u) * TILE_VECTORS;
@@ -203,39 +230,38 @@ INLINE void prefetch_chunk(const unpacker *u, weights w, int row, int rows) {
   }
 }
 
-// Multiplies every row by `blocks` blocks, from block `first` on, of one tile's columns.
-INLINE void multiply_chunk(const unpacker *u, const trd_product *p, weights w, int first,
-                           int blocks, float *sums) {
-  const bool staged = p->rows >= STAGE_ROWS;
-  if (staged) stage_blocks(u, w, blocks, p->scratch);
-  for (int row = 0; row < p->rows; row += TILE_ROWS, sums += (size_t)TILE_ROWS * TRD_STRIP_COLUMNS) {
-    const uint8_t *x = p->codes + tile_offset(u, p->rows, row, first, blocks);
-    const int height = min_int(TILE_ROWS, p->rows - row);
-    if (height == 1) {
-      tile((tile_shape){u, false, 1}, w, x, blocks, sums);
-    } else if (height == 2) {
-      tile((tile_shape){u, false, 2}, w, x, blocks, sums);
-    } else if (height == 3) {
-      tile((tile_shape){u, false, 3}, w, x, blocks, sums);
-    } else if (!staged) {
-      tile((tile_shape){u, false, TILE_ROWS}, w, x, blocks, sums);
-    } else {
-      prefetch_chunk(u, w, row, p->rows);
-      tile((tile_shape){u, true, TILE_ROWS}, w, x, blocks, sums);
+// Multiplies the first `rows` rows, whole tiles of them, by `blocks` blocks from block `first` on.
+INLINE void multiply_staged(const unpacker *u, const trd_product *p, weights w, int first,
+                            int blocks, int rows) {
+  for (int column = 0; column < p->columns; column += TILE_COLUMNS) {
+    stage_blocks(u, w, blocks, p->scratch);
+    for (int row = 0; row < rows; row += TILE_ROWS) {
+      prefetch_chunk(u, w, row, rows);
+      run_tiles((tile_shape){u, true, TILE_ROWS}, w,
+                p->codes + tile_offset(u, p->rows, row, first, blocks), blocks, 1,
+                p->sums + (size_t)row * TRD_STRIP_COLUMNS + column);
     }
+    w.panels += TILE_PANELS * w.panel_bytes;
   }
 }
 
 INLINE void multiply(const unpacker *u, const trd_product *p) {
-  const int blocks = p->depth / block_weights(u);
-  const size_t stride = column_bytes(u->format, p->depth);
-  // A single tile's chunks are contiguous, so it streams each panel from end to end.
-  const int chunk = p->rows <= TILE_ROWS ? blocks : chunk_blocks(u);
-  for (int first = 0; first < blocks; first += chunk) {
-    for (int column = 0; column < p->columns; column += TILE_VECTORS * LANES) {
-      const weights w = {p->panels + column * stride + first * panel_block_bytes(u),
-                         stride * TRD_PANEL_COLUMNS, p->scratch};
-      multiply_chunk(u, p, w, first, min_int(chunk, blocks - first), p->sums + column);
+  const int total = p->depth / block_weights(u);
+  // A single tile's chunks are contiguous, so it can take them all at once.
+  const int chunk = p->rows <= TILE_ROWS ? total : chunk_blocks(u);
+  const int staged_rows = p->rows < STAGE_ROWS ? 0 : p->rows - p->rows % TILE_ROWS;
+  const int tiles = TILE_COLUMNS == TRD_STRIP_COLUMNS ? 1 : p->columns / TILE_COLUMNS;
+  for (int first = 0; first < total; first += chunk) {
+    const int blocks = min_int(chunk, total - first);
+    const weights w = {p->panels + first * panel_block_bytes(u), p->panel_bytes, p->scratch};
+    if (staged_rows) multiply_staged(u, p, w, first, blocks, staged_rows);
+    for (int row = staged_rows; row < p->rows; row += TILE_ROWS) {
+      const uint8_t *x = p->codes + tile_offset(u, p->rows, row, first, blocks);
+      float *sums = p->sums + (size_t)row * TRD_STRIP_COLUMNS;
+      UNROLL for (int height = 1; height <= TILE_ROWS; height++) {
+        if (height != min_int(TILE_ROWS, p->rows - row)) continue;
+        run_tiles((tile_shape){u, false, height}, w, x, blocks, tiles, sums);
+      }
     }
   }
 }
@@ -269,7 +295,7 @@ INLINE void decode(const unpacker *u, const uint8_t *panel, int column, int dept
   static size_t row_bytes_##NAME(int depth) {                                                      \
     return depth / block_weights(&(NAME)) * activation_bytes(&(NAME));                             \
   }                                                                                                \
-  const trd_format_kernels trd_kernels_##NAME = {TILE_VECTORS * LANES, row_bytes_##NAME,           \
+  const trd_format_kernels trd_kernels_##NAME = {TILE_COLUMNS, row_bytes_##NAME,           \
                                                  quantize_##NAME, multiply_##NAME, decode_##NAME};
 
 #endif

@@ -23,22 +23,39 @@ static double read_memory(const uint8_t *memory, size_t bytes) {
   return (double)stream * STREAMS;
 }
 
-INLINE double multiply_add(bool integer, const uint8_t *memory) {
-  vi sums[FLOAT_ACCUMULATORS];
-  vi operand = load_int(memory);
-  UNROLL for (int i = 0; i < FLOAT_ACCUMULATORS; i++) sums[i] = (vi)splat((float)i);
+static double multiply_floats(const uint8_t *memory) {
+  const vf operand = load(memory);
+  vf sums[FLOAT_ACCUMULATORS];
+  UNROLL for (int i = 0; i < FLOAT_ACCUMULATORS; i++) sums[i] = splat((float)i);
   for (int round = 0; round < ROUNDS; round++) {
-    UNROLL for (int i = 0; i < FLOAT_ACCUMULATORS; i++) {
-      KEEP_IN_REGISTER(operand);
-      sums[i] = integer ? dot_quads(sums[i], operand, operand)
-                        : (vi)fused((vf)operand, (vf)operand, (vf)sums[i]);
+    UNROLL for (int i = 0; i < FLOAT_ACCUMULATORS; i++) sums[i] = fused(operand, operand, sums[i]);
+  }
+  UNROLL for (int i = 1; i < FLOAT_ACCUMULATORS; i++) sums[0] += sums[i];
+  consume((vi)sums[0]);
+  return (double)ROUNDS * FLOAT_ACCUMULATORS * LANES;
+}
+
+static double multiply_bytes(const uint8_t *memory) {
+  enum { SUMS = QUAD_DOT == QUAD_DOT_PAIRED ? 4 : FLOAT_ACCUMULATORS };
+  vi operand = load_int(memory);
+  vi sums[SUMS];
+  UNROLL for (int i = 0; i < SUMS; i++) sums[i] = splat_int(i);
+  for (int round = 0; round < ROUNDS; round++) {
+    UNROLL for (int repeat = 0; repeat < 4; repeat++) {
+      UNROLL for (int i = 0; i < SUMS; i++) {
+        vi sum = dot_quads(sums[i], operand, operand);
+        KEEP_IN_REGISTER(operand);
+        KEEP_IN_REGISTER(sum);
+        sums[i] = sum;
+      }
     }
   }
-  UNROLL for (int i = 0; i < FLOAT_ACCUMULATORS; i++) consume(sums[i]);
-  return (double)ROUNDS * FLOAT_ACCUMULATORS * LANES * (integer ? 4 : 1);
+  UNROLL for (int i = 1; i < SUMS; i++) sums[0] ^= sums[i];
+  consume(sums[0]);
+  return (double)ROUNDS * 4 * SUMS * sizeof(vi);
 }
 
 double trd_probe_thread(int kind, const uint8_t *memory, size_t bytes) {
   if (kind == TRD_PROBE_READ) return read_memory(memory, bytes);
-  return kind == TRD_PROBE_INT8 ? multiply_add(true, memory) : multiply_add(false, memory);
+  return kind == TRD_PROBE_INT8 ? multiply_bytes(memory) : multiply_floats(memory);
 }
