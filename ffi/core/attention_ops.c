@@ -45,7 +45,8 @@ static trd_status run_pieces(const op_call *call, const trd_kv_layer *layer, int
   int count = 0;
   for (int i = 0, row = 0; i < step->segment_count; row += step->segments[i++].length) {
     const trd_segment *segment = &step->segments[i];
-    if (row + segment->length > step->rows || !has_pages(segment, layer)) return TRD_STATUS_BAD_STEP;
+    if (row + segment->length > step->rows || !has_pages(segment, layer))
+      return TRD_STATUS_BAD_STEP;
     const int rows = segment->length * rows_per_token;
     for (int head = 0; head < layer->heads; head++) {
       for (int first = 0; first < rows; first += piece_rows) {
@@ -108,7 +109,8 @@ static void attend_piece(const void *argument, int index, int thread) {
   for (int r = 0; r < own->count; r++) {
     const int token = (own->first + r) / group;
     const int head = own->head * group + (own->first + r) % group;
-    const size_t at = ((size_t)(own->segment_row + token) * op->heads + head) * op->layer->head_width;
+    const size_t at =
+        ((size_t)(own->segment_row + token) * op->heads + head) * op->layer->head_width;
     attention.queries[r] = op->queries + at;
     attention.out[r] = op->out + at;
     attention.lo[r] = first_visible(op->layer, own->segment->position + token);

@@ -116,7 +116,8 @@ static void multiply_task(const void *argument, int index, int thread) {
   job->kernels->multiply(&(trd_product){
       .x = job->inputs + own->first_slot,
       .codes = job->codes ? job->codes + own->first_slot * job->row_bytes : NULL,
-      .panels = target->matrix->panels + ((size_t)own->expert * tasks * panels + first) * panel_bytes,
+      .panels =
+          target->matrix->panels + ((size_t)own->expert * tasks * panels + first) * panel_bytes,
       .sums = scratch->sums,
       .scratch = scratch->kernel,
       .rows = own->rows,

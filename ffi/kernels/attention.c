@@ -63,10 +63,10 @@ static void add_values(const chunk *c, int first_row, int rows, int lo, int hi) 
   const trd_kv_layer *layer = c->a->layer;
   const size_t k_bytes = column_bytes(layer->format, (int)c->width);
   for (int at = lo; at < hi; at = page_end(at, hi)) {
-    const trd_float_panels values = {
-        keys_of(c, at) + kv_plane_bytes(layer) + at % TRD_PAGE_TOKENS * k_bytes, k_bytes,
-        column_bytes(layer->format, TRD_PANEL_COLUMNS), layer->format,
-        (int)c->width / TRD_PANEL_COLUMNS};
+    const trd_float_panels values = {keys_of(c, at) + kv_plane_bytes(layer) +
+                                         at % TRD_PAGE_TOKENS * k_bytes,
+                                     k_bytes, column_bytes(layer->format, TRD_PANEL_COLUMNS),
+                                     layer->format, (int)c->width / TRD_PANEL_COLUMNS};
     trd_float_product(&values, c->weights + first_row, rows, at, page_end(at, hi) - at,
                       c->values + first_row * c->width, c->width);
   }

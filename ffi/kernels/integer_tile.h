@@ -112,8 +112,8 @@ INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, accumu
       vi scale = splat_int(0x00010001);
       if (u->scale) {
         const int group = span * (32 / u->group) + first * (32 / u->group) / span_steps(u);
-        scale = t.staged ? item(w, block_steps(u) + group, v)
-                         : unpack_scale(u, block_of(w, v), group);
+        scale =
+            t.staged ? item(w, block_steps(u) + group, v) : unpack_scale(u, block_of(w, v), group);
       }
       EACH_ROW {
         totals[r][v] = is_paired(u) ? dot_pairs(totals[r][v], run[r][v], scale)
@@ -295,7 +295,7 @@ INLINE void decode(const unpacker *u, const uint8_t *panel, int column, int dept
   static size_t row_bytes_##NAME(int depth) {                                                      \
     return depth / block_weights(&(NAME)) * activation_bytes(&(NAME));                             \
   }                                                                                                \
-  const trd_format_kernels trd_kernels_##NAME = {TILE_COLUMNS, row_bytes_##NAME,           \
-                                                 quantize_##NAME, multiply_##NAME, decode_##NAME};
+  const trd_format_kernels trd_kernels_##NAME = {TILE_COLUMNS, row_bytes_##NAME, quantize_##NAME,  \
+                                                 multiply_##NAME, decode_##NAME};
 
 #endif

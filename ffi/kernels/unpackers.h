@@ -115,8 +115,9 @@ INLINE vi q2_k_scale(block b, int group) { return byte_bits(b, 0, group, 0, 4); 
 INLINE vi q2_k_min(block b, int group) { return byte_bits(b, 0, group, 4, 4); }
 INLINE vf q2_k_d(block b) { return half(b, 80); }
 INLINE vf q2_k_dmin(block b) { return half(b, 82); }
-static const unpacker Q2_K = {TRD_FORMAT_Q2_K,     3,           .group = 16,
-                              .codes = q2_k_codes, .d = q2_k_d, .dmin = q2_k_dmin,
+static const unpacker Q2_K = {TRD_FORMAT_Q2_K,     3,
+                              .group = 16,         .codes = q2_k_codes,
+                              .d = q2_k_d,         .dmin = q2_k_dmin,
                               .scale = q2_k_scale, .min = q2_k_min};
 
 INLINE vi q3_k_codes(block b, int span, int quad) {
