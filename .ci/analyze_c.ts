@@ -1,0 +1,23 @@
+// Runs clang-tidy over every C file, once with the flags of each library that it is in.
+import { SOURCES } from "../ffi/sources.ts";
+import { COMMON_FLAGS, CORE, type Isa, ISA_FLAGS, kernelTarget } from "../ffi/targets.ts";
+
+const targets = [CORE, ...(Object.keys(ISA_FLAGS) as Isa[]).map(kernelTarget)];
+const queue = targets.flatMap(({ name, folder, flags }) =>
+  Object.keys(SOURCES)
+    .filter((file) => file.startsWith(`${folder}/`) && file.endsWith(".c"))
+    .map((file) => [
+      ...["--quiet", `ffi/${file}`, "--", ...COMMON_FLAGS, ...flags, "-Wall", "-Wextra"],
+      ...name === "neon" ? ["--target=aarch64-linux-gnu"] : [],
+    ])
+).values();
+
+await Promise.all(Array.from({ length: navigator.hardwareConcurrency }, async () => {
+  for (const args of queue) {
+    const { success, stdout, stderr } = await new Deno.Command("clang-tidy", { args }).output();
+    if (success) continue;
+    console.error(`clang-tidy ${args.join(" ")}`);
+    for (const report of [stdout, stderr]) console.error(new TextDecoder().decode(report));
+    Deno.exitCode = 1;
+  }
+}));

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# The static checks. Each function runs alone too: `source .ci/checks.sh && check_c`.
+
+# Runs a command on the tracked files that match a pattern.
+on_files() { git ls-files -z "$1" | xargs -0 "${@:2}"; }
+
+check_typescript() {
+  # Tests carry no annotations, so only the source is type-checked.
+  local sources
+  mapfile -t sources < <(git ls-files '*.ts' ':!tests')
+  deno fmt --check && deno lint && deno check --quiet "${sources[@]}"
+}
+
+check_bindings() { deno task bindgen --check; }
+
+# Under a custom registry Deno writes that registry's addresses into the lock.
+check_lock() { ! git grep --cached -n '://' deno.lock; }
+
+check_package() {
+  # The bundled embedder, the byte models, native libraries and source. JSR takes 20 MB.
+  local budget=$(((7 + 3 + 7 + 2) * 1000000)) listing bytes
+  listing=$(NO_COLOR=1 deno publish --dry-run --allow-dirty 2>&1) || { echo "$listing" && return 1; }
+  bytes=$(sed -nE 's|^ *file://(.*) \(.*\)$|\1|p' <<<"$listing" | xargs -d '\n' cat | wc -c) || return
+  echo "The package has $bytes bytes of the $budget allowed"
+  ((bytes > 0 && bytes <= budget))
+}
+
+check_c() { on_files '*.[ch]' clang-format --dry-run --Werror && deno run -A .ci/analyze_c.ts; }
+
+check_python() {
+  on_files '*.py' ruff check --config .ci/pyproject.toml &&
+    on_files '*.py' ruff format --check --config .ci/pyproject.toml &&
+    on_files '*.py' mypy --config-file .ci/pyproject.toml
+}
+
+check_shell() { on_files '*.sh' shellcheck .ci/run; }
