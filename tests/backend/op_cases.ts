@@ -1,0 +1,163 @@
+// The op suite, which every back end must pass. A case builds a graph from random weights, and lists
+// its steps: each is the number of tokens that each sequence adds.
+import { BLOCK_FORMATS } from "../../src/formats/block_formats.ts";
+import * as ops from "../../src/graph/ops.ts";
+import { WEIGHT_FORMATS } from "../../src/graph/tensor.ts";
+
+/** Token ids run from 0 to this, and then again. */
+export const TOKENS = 53;
+
+const given = (w, width, values) => ops.embedTokens(w.stored("f32", TOKENS, width, values));
+const input = (w, width, spread = 1) => given(w, width, w.values(TOKENS * width, spread));
+
+function formatCases(format) {
+  const block = BLOCK_FORMATS[format].weights;
+  const depth = { 1: 301, 32: 704, 256: 768 }[block];
+  const narrow = block === 1 ? 37 : block;
+  return [{
+    name: `${format} gather`,
+    steps: [[TOKENS]],
+    build: (w) => ops.embedTokens(w.matrix(format, TOKENS, 2 * narrow)),
+  }, {
+    // Every height of tile, on either side of the thresholds for staging and for streaming.
+    name: `${format} matmul`,
+    steps: [[1], [2], [3], [4], [5], [6], [7], [13], [1, 2, 37]],
+    build(w) {
+      const x = input(w, depth);
+      const [plain, biased] = [undefined, w.vector(70)].map((bias) =>
+        ops.linear(x, { matrix: w.matrix(format, 70, depth), bias })
+      );
+      return ops.add(plain, biased);
+    },
+  }, {
+    name: `${format} matmul of the largest codes`,
+    steps: [[2], [13]],
+    build(w) {
+      const signs = Float32Array.from({ length: TOKENS * narrow }, (_, i) => i / narrow & 1 || -1);
+      const x = given(w, narrow, signs);
+      return [0x00, 0x7f, 0x80, 0xff]
+        .map((fill) => w.stored(format, 3, narrow, w.blocks(format, 3 * narrow, fill)))
+        .map((matrix) => ops.linear(x, { matrix }))
+        .reduce(ops.add);
+    },
+  }];
+}
+
+function expertCase(format, width, renormalize) {
+  return {
+    name: `${format} experts`,
+    steps: [[1], [5], [40]],
+    build(w) {
+      const x = input(w, width);
+      // Rounded scores tie often.
+      const scores = given(w, 7, w.values(TOKENS * 7, 2).map(Math.round));
+      const routes = ops.route(scores, 3, renormalize);
+      const hidden = ops.expertLinear(x, w.matrix(format, width, width, 7), routes);
+      return ops.combine(ops.expertLinear(hidden, w.matrix(format, 21, width, 7), routes), routes);
+    },
+  };
+}
+
+function attentionCase(cacheType, queryHeads, heads, headWidth, window) {
+  return {
+    name: `${cacheType} attention, ${queryHeads}/${heads} heads of ${headWidth}, window ${window}`,
+    cacheType,
+    // Across the edges of key panels (16), pages (64) and chunks (256).
+    steps: [[1, 17], [62, 1], [1, 1], [1, 0], [185, 0], [9, 3], [1, 1]],
+    build(w) {
+      const [q, k, v] = [queryHeads, heads, heads].map((count) => input(w, count * headWidth, 2));
+      return ops.attend(q, k, v, { heads, headWidth, window });
+    },
+  };
+}
+
+function ropeCase(adjacent, headWidth, pairs) {
+  return {
+    name: `rope of ${pairs} ${adjacent ? "adjacent" : "split"} pairs in ${headWidth}`,
+    steps: [[3], [9]],
+    position: 1e6,
+    build(w) {
+      const angles = ops.angles(w.vector(pairs), 1.25);
+      return ops.rope(input(w, 3 * headWidth), { angles, headWidth, adjacent });
+    },
+  };
+}
+
+function normCase(kind, width, span) {
+  return {
+    name: `${kind} of ${span} in ${width}`,
+    steps: [[1], [20]],
+    build(w) {
+      const shift = kind === "layerNorm" ? w.vector(span) : undefined;
+      return ops[kind](input(w, width, 3), { gain: w.vector(span), shift, epsilon: 1e-5 });
+    },
+  };
+}
+
+function activationCase(kind, spread) {
+  return {
+    name: `${kind} within ${spread}`,
+    steps: [[1], [TOKENS]],
+    build: (w) => ops[kind](input(w, 99, spread)),
+  };
+}
+
+function conversionCase(from, format, transposed) {
+  return {
+    name: `${format} gather, loaded from ${transposed ? "transposed " : ""}${from}`,
+    steps: [[TOKENS]],
+    // The interpreter runs weights as stored. This is what conversion may cost, in parts of the largest.
+    tolerance: { q8_0: 0.005, q4_0: 0.13, q4_k: 0.09, q6_k: 0.03 }[format],
+    build(w) {
+      const { sources: [source], ...matrix } = w.matrix(from, 600, 256);
+      const transposedStride = transposed ? 600 * BLOCK_FORMATS[from].bytes : undefined;
+      return ops.embedTokens({ ...matrix, format, sources: [{ ...source, transposedStride }] });
+    },
+  };
+}
+
+export const OP_CASES = [
+  ...WEIGHT_FORMATS.flatMap(formatCases),
+  {
+    name: "a matmul of more rows than one task takes",
+    steps: [[300]],
+    build: (w) => ops.linear(input(w, 32), { matrix: w.matrix("q4_0", 600, 32) }),
+  },
+  {
+    name: "a matmul of zero and tiny activations",
+    steps: [[3]],
+    build(w) {
+      const values = w.values(TOKENS * 96).map((x, i) => x * [0, 1e-35, 1][(i >> 5) % 3]);
+      return ops.linear(given(w, 96, values), { matrix: w.matrix("q8_0", 16, 96) });
+    },
+  },
+  expertCase("f32", 19, false),
+  expertCase("q8_0", 64, true),
+  expertCase("q4_k", 256, true),
+  attentionCase("f16", 3, 1, 64, 0),
+  attentionCase("f32", 2, 2, 7, 0),
+  attentionCase("f16", 4, 2, 24, 20),
+  attentionCase("f32", 1, 1, 80, 100),
+  ropeCase(false, 64, 32),
+  ropeCase(false, 22, 7),
+  ropeCase(true, 64, 32),
+  ropeCase(true, 22, 7),
+  normCase("rmsNorm", 576, 576),
+  normCase("rmsNorm", 63, 21),
+  normCase("layerNorm", 101, 101),
+  ...["silu", "geluTanh"].flatMap((kind) => [4, 200].map((x) => activationCase(kind, x))),
+  {
+    name: "fused maps and positions",
+    steps: [[1], [30]],
+    build(w) {
+      const positions = ops.embedPositions(w.matrix("f32", 31, 101));
+      return ops.add(ops.mul(ops.scale(ops.silu(input(w, 101)), 0.3), input(w, 101)), positions);
+    },
+  },
+  conversionCase("f32", "f32", true),
+  conversionCase("f16", "f16", true),
+  conversionCase("bf16", "q8_0", false),
+  conversionCase("f32", "q4_0", true),
+  conversionCase("f16", "q4_k", false),
+  conversionCase("f32", "q6_k", false),
+];

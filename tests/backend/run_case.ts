@@ -1,0 +1,71 @@
+import { createHash } from "node:crypto";
+import { CpuExecutor } from "../../src/backend/cpu/executor.ts";
+import { PAGE_TOKENS, stepRows } from "../../src/graph/executor.ts";
+import { Interpreter } from "../../src/graph/interpreter.ts";
+import { compile } from "../../src/graph/program.ts";
+import { TOKENS } from "./op_cases.ts";
+import { RandomWeights } from "./random_weights.ts";
+
+const LIMITS = { rows: 300, outputs: 300 };
+
+/** Yields the segments of each step, with pages from the executor. */
+function* segmentsOf({ steps, position = 0 }, executor) {
+  const sequences = [];
+  for (const lengths of steps) {
+    yield lengths.flatMap((length, index) => {
+      const own = sequences[index] ??= { position, pages: executor.pageBytes.map(() => []) };
+      const first = own.position;
+      own.position += length;
+      own.pages.forEach((pages, table) => {
+        while (pages.length * PAGE_TOKENS < own.position) pages.push(executor.createPage(table));
+      });
+      const tokens = Array.from({ length }, (_, i) => (first + i + 7 * index) % TOKENS);
+      return length ? [{ tokens, position: first, pages: own.pages, outputs: length }] : [];
+    });
+  }
+}
+
+/**
+ * Runs a case on a device and returns a hash of every op's result. `compare` gets each result
+ * beside the interpreter's for the same inputs, so that errors never add up.
+ */
+export async function runCase(device, opCase, compare) {
+  using weights = new RandomWeights(1);
+  const program = compile(opCase.build(weights));
+  const cacheType = opCase.cacheType ?? "f16";
+  const keep = program.instructions.flatMap(({ results }) => results);
+  const executor = await CpuExecutor.load(device, program, { limits: LIMITS, cacheType, keep });
+  const interpreter = new Interpreter(program, LIMITS, cacheType);
+  const referenceSteps = segmentsOf(opCase, interpreter);
+  const hash = createHash("sha256");
+  try {
+    for (const segments of segmentsOf(opCase, executor)) {
+      await executor.run(segments);
+      const count = stepRows(segments).tokens.length;
+      const rowsOf = (tensor) =>
+        Array.from({ length: count }, (_, row) => [
+          ...executor.view(tensor, row + 1).subarray(row * tensor.width),
+        ]);
+      for (const tensor of keep) hash.update(executor.view(tensor, count).slice());
+      if (!compare) continue;
+      const reference = referenceSteps.next().value;
+      for (const instruction of program.instructions) {
+        const expected = interpreter.execute(
+          instruction,
+          instruction.inputs.map(rowsOf),
+          reference,
+        );
+        instruction.results.forEach((result, i) =>
+          compare(
+            rowsOf(result).flat(),
+            expected[i].flat(),
+            `${instruction.op.kind}, ${count} rows`,
+          )
+        );
+      }
+    }
+  } finally {
+    executor.dispose();
+  }
+  return hash.digest("hex").slice(0, 16);
+}
