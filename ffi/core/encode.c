@@ -1,5 +1,5 @@
-// Float weights to GGUF blocks. Q4_0 and Q8_0 have one right answer, which is ggml's. The K formats
-// leave the choice of scales open; here each is found by least squares from several starts.
+// Float weights to GGUF blocks. Q4_0, Q5_0 and Q8_0 have one right answer, which is ggml's. The K
+// formats leave the choice of scales open; here each is found by least squares from several starts.
 #include <math.h>
 #include <string.h>
 
@@ -31,16 +31,20 @@ static float extreme_of(const float *x, int count) {
   return extreme;
 }
 
-static void encode_q4_0(const trd_kernels *kernels, const float *x, uint8_t *out) {
-  const float d = extreme_of(x, 32) / -8;
+// Q4_0, and Q5_0, which has the fifth bits of its codes before the nibbles.
+static void encode_small_block(const trd_kernels *kernels, const float *x, int bits, uint8_t *out) {
+  const float zero = (float)(1 << (bits - 1));
+  const float d = extreme_of(x, 32) / -zero;
   const float inverse = inverse_of(d);
   put_half(kernels, d, out);
-  uint8_t codes[32];
+  uint8_t *nibbles = out + (bits == 5 ? 6 : 2);
+  memset(out + 2, 0, (size_t)4 * bits);
   for (int i = 0; i < 32; i++) {
-    const float code = x[i] * inverse + 8.5F;
-    codes[i] = code < 15 ? (uint8_t)code : 15;
+    const float exact = x[i] * inverse + (zero + 0.5F);
+    const int code = (int)(exact < 2 * zero - 1 ? exact : 2 * zero - 1);
+    nibbles[i % 16] |= (code & 15) << i / 16 * 4;
+    if (bits == 5) out[2 + i / 8] |= code >> 4 << i % 8;
   }
-  for (int i = 0; i < 16; i++) out[2 + i] = codes[i] | codes[16 + i] << 4;
 }
 
 // x is approximated by scale * code - min, with codes in [low, high].
@@ -191,16 +195,17 @@ static void encode_q6_k(const trd_kernels *kernels, const float *x, uint8_t *out
 
 void trd_encode_blocks(const trd_kernels *kernels, const float *x, int count, int format,
                        uint8_t *out) {
-  void (*encode)(const trd_kernels *, const float *, uint8_t *) = NULL;
-  if (format == TRD_FORMAT_Q4_0) encode = encode_q4_0;
-  if (format == TRD_FORMAT_Q4_K) encode = encode_q4_k;
-  if (format == TRD_FORMAT_Q6_K) encode = encode_q6_k;
-  if (!encode) {
+  const trd_block_layout layout = BLOCK_LAYOUTS[format];
+  if (layout.weights == 1 || format == TRD_FORMAT_Q8_0) {
     kernels->narrow(x, format, count, out);
     return;
   }
-  const trd_block_layout layout = BLOCK_LAYOUTS[format];
-  for (int i = 0; i < count; i += layout.weights, out += layout.bytes) encode(kernels, x + i, out);
+  for (int i = 0; i < count; i += layout.weights, out += layout.bytes) {
+    if (format == TRD_FORMAT_Q4_0) encode_small_block(kernels, x + i, 4, out);
+    if (format == TRD_FORMAT_Q5_0) encode_small_block(kernels, x + i, 5, out);
+    if (format == TRD_FORMAT_Q4_K) encode_q4_k(kernels, x + i, out);
+    if (format == TRD_FORMAT_Q6_K) encode_q6_k(kernels, x + i, out);
+  }
 }
 
 typedef struct {

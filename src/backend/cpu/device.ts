@@ -16,6 +16,8 @@ export const MAX_THREADS = LIMIT.max_threads;
 /** The formats that float weights can be converted to. */
 export const ENCODED_FORMATS = ["q8_0", "q4_0", "q4_k", "q6_k"] as const;
 export type EncodedFormat = typeof ENCODED_FORMATS[number];
+/** These, and the formats that a file's mix has beside them. */
+export type WrittenFormat = EncodedFormat | "q5_0" | "f16";
 
 export interface DeviceOptions extends SlowOptions {
   readonly isa?: Isa;
@@ -105,7 +107,7 @@ export class CpuDevice implements Reductions {
   }
 
   /** Whole blocks of `values`, as GGUF stores `format`. */
-  async encode(values: Float32Array, format: EncodedFormat | "f16"): Promise<Uint8Array> {
+  async encode(values: Float32Array, format: WrittenFormat): Promise<Uint8Array> {
     const blocks = new Uint8Array(rowBytes(format, values.length));
     const count = BigInt(values.length);
     await this.call((engine) =>
