@@ -7,6 +7,8 @@ const queue = targets.flatMap(({ name, folder, flags }) =>
   Object.keys(SOURCES)
     .filter((file) => file.startsWith(`${folder}/`) && file.endsWith(".c"))
     .map((file) => [
+      // In the kernels the analyzer takes minutes, and cannot see into their constant tables.
+      ...folder === "kernels" ? ["--checks=-clang-analyzer-*"] : [],
       ...["--quiet", `ffi/${file}`, "--", ...COMMON_FLAGS, ...flags, "-Wall", "-Wextra"],
       ...name === "neon" ? ["--target=aarch64-linux-gnu"] : [],
     ])

@@ -5,10 +5,19 @@ import type { SlowOptions } from "../src/progress.ts";
 import { SOURCES } from "./sources.ts";
 import type { Target } from "./targets.ts";
 
-const USUAL_COMPILERS = [["cc"], ["gcc"], ["clang"]];
-const PLATFORM_FLAGS = Deno.build.os === "windows" ? [] : ["-fPIC", "-pthread"];
-// Unloading the library under a running thread would crash the process as it exits.
-const LINK_FLAGS = Deno.build.os === "linux" ? ["-Wl,-z,nodelete", "-lm"] : [];
+type System = typeof Deno.build.os;
+
+// On Windows, gcc does not align the stack for AVX, so clang comes first there.
+const USUAL_COMPILERS = Deno.build.os === "windows"
+  ? [["clang"], ["cc"], ["gcc"]]
+  : [["cc"], ["gcc"], ["clang"]];
+
+function systemFlags(os: System): { always: string[]; linking: string[] } {
+  if (os === "windows") return { always: [], linking: [] };
+  if (os === "darwin") return { always: ["-fPIC"], linking: [] };
+  // See trd_keep_loaded, which does the work of `nodelete` on the other two.
+  return { always: ["-fPIC", "-pthread"], linking: ["-Wl,-z,nodelete", "-lm"] };
+}
 
 async function spawn([program, ...args]: string[]): Promise<Deno.CommandOutput> {
   try {
@@ -43,7 +52,7 @@ async function findCompiler(chosen: string[]): Promise<string[]> {
 }
 
 async function runCompiler(compiler: string[], args: string[], target: Target): Promise<void> {
-  const { success, code, stderr } = await spawn([...compiler, ...PLATFORM_FLAGS, ...args]);
+  const { success, code, stderr } = await spawn([...compiler, ...args]);
   if (success) return;
   const report = new TextDecoder().decode(stderr).trim().split("\n").slice(0, 12).join("\n");
   throw new TroodonError(
@@ -59,7 +68,10 @@ export async function compile(
   chosenCompiler: string[],
   path: string,
   { onProgress, signal }: SlowOptions,
+  os: System = Deno.build.os,
 ): Promise<void> {
+  const { always, linking } = systemFlags(os);
+  const flags = [...always, ...target.flags];
   const compiler = await findCompiler(chosenCompiler);
   await Deno.mkdir(dirname(path), { recursive: true });
   const work = resolve(await Deno.makeTempDir({ dir: dirname(path), prefix: "build-" }));
@@ -81,7 +93,7 @@ export async function compile(
       Array.from({ length: navigator.hardwareConcurrency }, async () => {
         for (const unit of queue) {
           throwIfAborted(signal);
-          await runCompiler(compiler, [...target.flags, "-c", unit, "-o", `${unit}.o`], target);
+          await runCompiler(compiler, [...flags, "-c", unit, "-o", `${unit}.o`], target);
           onProgress?.({ ...progress, done: ++done });
         }
       }),
@@ -89,7 +101,7 @@ export async function compile(
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
     const library = `${work}/library.out`;
     const objects = units.map((unit) => `${unit}.o`);
-    const link = [...target.flags, "-shared", ...objects, ...LINK_FLAGS, "-o", library];
+    const link = [...flags, "-shared", ...objects, ...linking, "-o", library];
     await runCompiler(compiler, link, target);
     await Deno.rename(library, path);
   } finally {

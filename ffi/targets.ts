@@ -26,7 +26,8 @@ const AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512
 /** Every instruction set's flags, from the slowest set to the fastest. */
 export const ISA_FLAGS: Readonly<Record<Isa, readonly string[]>> = {
   scalar: [],
-  neon: ["-DTRD_NEON", "-march=armv8.2-a+dotprod"],
+  // The one spelling that gcc, clang and zig all take.
+  neon: ["-DTRD_NEON", "-mcpu=generic+dotprod"],
   avx2: ["-DTRD_AVX2", ...AVX2],
   avxvnni: ["-DTRD_AVXVNNI", ...AVX2, "-mavxvnni"],
   avx512: ["-DTRD_AVX512", ...AVX2, ...AVX512],

@@ -1,18 +1,30 @@
 #ifndef _WIN32
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "platform.h"
 
-enum { HUGE_PAGE_BYTES = 2 << 20 };
+enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
 
+#ifdef __SANITIZE_ADDRESS__
+// AddressSanitizer sees an overrun only in memory from its own allocator.
+void *trd_allocate(int64_t bytes) {
+  void *memory = NULL;
+  if (bytes <= 0 || posix_memalign(&memory, PAGE_BYTES, bytes) != 0) return NULL;
+  return memset(memory, 0, bytes);
+}
+
+void trd_release(void *memory, int64_t bytes) { free(memory); }
+#else
 void *trd_allocate(int64_t bytes) {
   if (bytes <= 0) return NULL;
   void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -25,6 +37,15 @@ void *trd_allocate(int64_t bytes) {
 
 void trd_release(void *memory, int64_t bytes) {
   if (memory) munmap(memory, bytes);
+}
+#endif
+
+// Elsewhere the linker's `-z nodelete` has seen to it.
+void trd_keep_loaded(const void *address) {
+#ifdef __APPLE__
+  Dl_info library;
+  if (dladdr(address, &library)) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NODELETE);
+#endif
 }
 
 struct trd_thread {

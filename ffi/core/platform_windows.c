@@ -13,6 +13,12 @@ void trd_release(void *memory, int64_t bytes) {
   if (memory) VirtualFree(memory, 0, MEM_RELEASE);
 }
 
+void trd_keep_loaded(const void *address) {
+  HMODULE library = NULL;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     address, &library);
+}
+
 struct trd_thread {
   HANDLE handle;
   void (*entry)(void *);

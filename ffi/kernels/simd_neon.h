@@ -1,4 +1,8 @@
 // simd.h for 64-bit Arm with the dot-product extension.
+#ifndef __clang__
+// gcc offers the dot products only from this revision on.
+#pragma GCC target("arch=armv8.2-a+dotprod")
+#endif
 #include <arm_neon.h>
 
 #define QUAD_DOT QUAD_DOT_SIGNED

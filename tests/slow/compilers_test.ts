@@ -1,0 +1,44 @@
+import { assertEquals } from "@std/assert";
+import { compile } from "../../ffi/compile.ts";
+import { COMMON_FLAGS, CORE, kernelTarget } from "../../ffi/targets.ts";
+import { notInstalled, temporaryFolder, testUnless } from "../support/extras.ts";
+import { NATIVE_ISAS } from "../support/isas.ts";
+import { assertUsualBitsIn, NOT_LINUX_X86, run, STRICT, X86_ISAS } from "./support.ts";
+
+for (const isa of NATIVE_ISAS) {
+  testUnless(notInstalled("clang"), `clang builds ${isa} cleanly, with the same bits`, async () => {
+    await assertUsualBitsIn({ isa, env: { CC: "clang", TROODON_CFLAGS: STRICT.join(" ") } });
+  });
+}
+
+const MAGIC = { linux: "7f454c46", darwin: "cffaedfe", windows: "4d5a" };
+
+/** Builds the core and kernels as a user's first run would, but with warnings as errors. */
+async function assertBuilds(compiler, os, isas, extraFlags) {
+  using folder = temporaryFolder();
+  for (const target of [CORE, ...isas.map(kernelTarget)]) {
+    const path = `${folder.path}/${target.name}`;
+    const flags = [...COMMON_FLAGS, ...target.flags, ...STRICT, ...extraFlags];
+    await compile({ ...target, flags }, compiler, path, {}, os);
+    assertEquals(Deno.readFileSync(path).slice(0, MAGIC[os].length / 2).toHex(), MAGIC[os]);
+  }
+}
+
+testUnless(NOT_LINUX_X86 || notInstalled("gcc"), "gcc builds all of x86 cleanly", async () => {
+  // A new thread on macOS has 512 KiB of stack, for a few nested frames.
+  await assertBuilds(["gcc"], "linux", X86_ISAS, ["-Wstack-usage=131072", "-Wl,-z,defs"]);
+});
+
+const ZIG = ["python3", "-m", "ziglang"];
+const noZig = notInstalled("python3") ||
+  (await run([...ZIG, "version"])).code !== 0 && "Python's ziglang is not installed";
+
+for (const [os, name] of [["darwin", "macos"], ["windows", "windows"]]) {
+  for (const [arch, isas] of [["x86_64", X86_ISAS], ["aarch64", ["scalar", "neon"]]]) {
+    testUnless(noZig, `zig builds and links every library for ${arch}-${name}`, async () => {
+      // The code is never run, and optimizing it is most of the time.
+      const quick = ["-O0", "-g0", "-fno-sanitize=undefined"];
+      await assertBuilds([...ZIG, "cc", "-target", `${arch}-${name}`], os, isas, quick);
+    });
+  }
+}

@@ -1,0 +1,40 @@
+// AVX-VNNI and AVX-512 for a CPU with only AVX2: SIMDe's, and here what SIMDe 0.7 lacks.
+#include <immintrin.h>
+
+#define SIMDE_NO_INLINE
+#ifdef TRD_AVXVNNI
+#include <simde/x86/avx512/dpbusd.h>
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#else
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+typedef int32_t emulated_ints __attribute__((vector_size(64)));
+
+// Each lane of the result is `expression` of its index `i`.
+#define EACH_LANE(type, expression)                                                                \
+  ({                                                                                               \
+    type lanes __attribute__((vector_size(16 * sizeof(type))));                                    \
+    for (int i = 0; i < 16; i++) lanes[i] = (type)(expression);                                    \
+    lanes;                                                                                         \
+  })
+
+static int32_t emulated_max(emulated_ints v) {
+  for (int i = 1; i < 16; i++) v[0] = v[i] > v[0] ? v[i] : v[0];
+  return v[0];
+}
+
+static int32_t emulated_sum(emulated_ints v) {
+  for (int i = 1; i < 16; i++) v[0] += v[i];
+  return v[0];
+}
+
+#undef _mm512_cvtps_ph
+#define _mm512_cvtps_ph(v, mode) (__m256i) EACH_LANE(uint16_t, _cvtss_sh((v)[i], mode))
+#define _mm512_cvtph_ps(v) EACH_LANE(float, _cvtsh_ss(((__v16hu)(v))[i]))
+#define _mm512_cvtepu16_epi32(v) EACH_LANE(int32_t, ((__v16hu)(v))[i])
+#define _mm512_cvtepu8_epi32(v) EACH_LANE(int32_t, ((__v16qu)(v))[i])
+#define _mm512_cvtepi32_epi8(v) (__m128i) EACH_LANE(int8_t, ((emulated_ints)(v))[i])
+#define _mm512_reduce_max_epi32(v) emulated_max((emulated_ints)(v))
+#define _mm512_reduce_add_epi32(v) emulated_sum((emulated_ints)(v))
+#endif

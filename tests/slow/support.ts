@@ -1,0 +1,42 @@
+// What the slow lanes share: each builds or runs the C in another way, and expects the same bits.
+import { assert, assertEquals } from "@std/assert";
+import { CpuDevice } from "../../src/backend/cpu/device.ts";
+import { fingerprint } from "../backend/fingerprint.ts";
+
+/** Tasks and unpackers share signatures, so unused parameters are normal. */
+export const STRICT = ["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"];
+export const X86_ISAS = ["scalar", "avx2", "avxvnni", "avx512"];
+
+export const NOT_LINUX_X86 = Deno.build.target !== "x86_64-unknown-linux-gnu" &&
+  "this is not Linux on x86-64";
+
+export async function run([program, ...args], env = {}) {
+  const { code, stdout, stderr } = await new Deno.Command(program, { args, env }).output();
+  const decoder = new TextDecoder();
+  return { code, stdout: decoder.decode(stdout), stderr: decoder.decode(stderr) };
+}
+
+/** The command that runs a file of this repository, with this Deno or with another. */
+export function script(path, deno = [Deno.execPath()]) {
+  const root = `${import.meta.dirname}/../..`;
+  return [...deno, "run", "-A", "--config", `${root}/deno.json`, `${root}/${path}`];
+}
+
+export async function printedJson(command, env) {
+  const { code, stdout, stderr } = await run(command, env);
+  assert(code === 0, `${command.join(" ")} exited with ${code}\n${stderr}`);
+  return JSON.parse(stdout);
+}
+
+let usual;
+/** Compares with the usual build on this CPU, which the quick suite holds to scalar C. */
+export async function assertUsualBits(hashes) {
+  using device = await CpuDevice.open();
+  assertEquals(hashes, usual ??= await fingerprint(device));
+}
+
+/** Takes the fingerprint in a process of its own, where `env` can change the build. */
+export async function assertUsualBitsIn({ isa, env, deno }) {
+  const command = [...script("tests/backend/fingerprint.ts", deno), isa];
+  await assertUsualBits(await printedJson(command, env));
+}
