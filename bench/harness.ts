@@ -1,0 +1,107 @@
+// Times programs under `deno bench`, and ends with each one's rate beside this machine's limit.
+// TROODON_BENCH_ISA and TROODON_BENCH_THREADS choose the device.
+import { PROBE_KIND } from "../ffi/bindings.ts";
+import { CpuDevice, type Isa } from "../src/backend/cpu/device.ts";
+import { CpuExecutor } from "../src/backend/cpu/executor.ts";
+import { table } from "../src/cli/terminal.ts";
+import { environment } from "../src/environment.ts";
+import { rowBytes } from "../src/formats/block_formats.ts";
+import { PAGE_TOKENS } from "../src/graph/executor.ts";
+import { compile } from "../src/graph/program.ts";
+import type { Matrix, Tensor, WeightFormat } from "../src/graph/tensor.ts";
+import { median } from "../src/tasks/throughput.ts";
+
+/** What bounds a kernel: reading memory, or float32 or int8 multiply-adds. */
+export type Limit = keyof typeof PROBE_KIND;
+
+export interface Kernel {
+  readonly name: string;
+  readonly limit: Limit;
+  /** Bytes or multiply-adds in one step. */
+  readonly work: number;
+  readonly rows: number;
+  /** Positions already in the cache. */
+  readonly depth?: number;
+  build(): Tensor;
+}
+
+/** Far more than any cache holds. */
+export const STREAM_BYTES = 512 << 20;
+const UNITS = { read: ["GB/s", 1e9], float: ["GFLOP/s", 0.5e9], int8: ["GOP/s", 0.5e9] } as const;
+/** As any scale or float, this byte repeated is an ordinary number. */
+const FILL = 0x2c;
+
+const device = await CpuDevice.open({
+  isa: environment("TROODON_BENCH_ISA") as Isa | undefined,
+  threads: Number(environment("TROODON_BENCH_THREADS")) || undefined,
+});
+const memory = new Uint8Array(STREAM_BYTES).fill(FILL);
+const path = Deno.makeTempFileSync({ prefix: "troodon-bench-" });
+const report: [string, string][] = [];
+
+/** Each one is loaded into memory of its own. */
+export function matrix(format: WeightFormat, columns: number, depth: number): Matrix {
+  const bytes = columns * rowBytes(format, depth);
+  if (Deno.statSync(path).size < bytes) Deno.writeFileSync(path, memory.subarray(0, bytes));
+  return { name: format, format, columns, depth, sources: [{ path, offset: 0, format }] };
+}
+
+async function perSecond(work: () => Promise<number>): Promise<number> {
+  const began = performance.now();
+  return await work() / (performance.now() - began) * 1000;
+}
+
+function probe(limit: Limit): Promise<number> {
+  return device.core.trd_probe(device.engine, PROBE_KIND[limit], memory, BigInt(memory.length));
+}
+
+/** Loads a kernel's program, and returns a function that runs one step of it. */
+async function prepare({ build, rows, depth = 0 }: Kernel): Promise<[() => unknown, CpuExecutor]> {
+  const limits = { rows, outputs: rows };
+  const executor = await CpuExecutor.load(device, compile(build()), { limits, cacheType: "f16" });
+  const length = Math.ceil((depth + rows) / PAGE_TOKENS);
+  const filled = (table: number) => {
+    // Memory that was never written is all one physical page, which would stay in cache.
+    const blank = executor.createPage(table);
+    const page = executor.createPage(table, blank);
+    executor.freePage(blank);
+    return page;
+  };
+  const pages = executor.pageBytes.map((_, table) => Array.from({ length }, () => filled(table)));
+  const segment = { tokens: Array(rows).fill(0), position: depth, pages, outputs: rows };
+  return [() => executor.run([segment]), executor];
+}
+
+let loaded: { kernel: Kernel; step: () => unknown; executor: CpuExecutor } | undefined;
+const samples = new Map<Kernel, { rates: number[]; limits: number[] }>();
+
+export function benchKernel(kernel: Kernel): void {
+  Deno.bench({ name: kernel.name, n: 10, warmup: 1 }, async (timer) => {
+    if (loaded?.kernel !== kernel) {
+      loaded?.executor.dispose();
+      const [step, executor] = await prepare(kernel);
+      loaded = { kernel, step, executor };
+      samples.set(kernel, { rates: [], limits: [] });
+    }
+    const { rates, limits } = samples.get(kernel)!;
+    // The limit is measured in turns with the kernel, since both move with the machine's load.
+    limits.push(await perSecond(() => probe(kernel.limit)));
+    timer.start();
+    rates.push(await perSecond(async () => (await loaded!.step(), kernel.work)));
+    timer.end();
+  });
+}
+
+addEventListener("unload", () => {
+  Deno.removeSync(path);
+  for (const [{ name, limit }, { rates, limits }] of samples) {
+    const [unit, size] = UNITS[limit];
+    const [rate, most] = [rates, limits].map((values) => median(values) / size);
+    const figures = [rate, most].map((value) => value.toFixed(1).padStart(7)).join(" of ");
+    report.push([
+      name,
+      `${figures} ${unit.padEnd(8)}${(100 * rate / most).toFixed(0).padStart(4)}%`,
+    ]);
+  }
+  if (report.length) console.log(`\n${device.isa}, ${device.threads} threads\n${table(report)}`);
+});
