@@ -1,7 +1,7 @@
 import { abortError, throwIfAborted, TroodonError } from "../errors.ts";
 import type { Executor } from "../graph/executor.ts";
 import { PagePool } from "./page_pool.ts";
-import { NoRoomError, type Scheduled, Scheduler, type Sequence } from "./scheduler.ts";
+import { type Scheduled, Scheduler, type Sequence } from "./scheduler.ts";
 
 /** One sequence to compute. */
 export interface Job {
@@ -58,11 +58,15 @@ export class Engine {
     if (this.#closed) throw disposedError();
   }
 
-  /** Resolves when the job has ended. The prompt must have been checked. */
+  /** Resolves when the job has ended. The prompt's ids and length must have been checked. */
   async run(job: Job): Promise<JobReport> {
     const { prompt, firstOutput = prompt.length - 1, signal } = job;
     this.throwIfClosed();
     throwIfAborted(signal);
+    if (!(firstOutput in prompt)) {
+      const why = `the prompt has ${prompt.length} tokens`;
+      throw new TroodonError("invalid_argument", `Cannot score position ${firstOutput}: ${why}`);
+    }
     const running: Running = {
       ...Promise.withResolvers<JobReport>(),
       job,
@@ -83,11 +87,12 @@ export class Engine {
     }
   }
 
-  /** Fails every job, and resolves once no step is running. */
+  /** Fails every job, and resolves once no step is running and every page is free. */
   async close(): Promise<void> {
     this.#closed = true;
     for (const running of this.#scheduler.sequences) this.#stop(running, disposedError());
     await this.#loop;
+    this.#scheduler.forgetFinished();
   }
 
   /** The caller hears at once. The job's pages are freed after the step that may be using them. */
@@ -108,19 +113,23 @@ export class Engine {
     // Calls made in the same turn of the event loop share their first step.
     await Promise.resolve();
     while (this.#removeEnded() > 0) {
-      try {
-        this.#step = this.#scheduler.plan();
-        const logits = await this.#executor.run(this.#step.map(({ segment }) => segment));
-        if (logits) this.#deliver(this.#step.splice(0), logits);
-      } catch (error) {
-        const culprits = error instanceof NoRoomError
-          ? [error.sequence]
-          : this.#scheduler.sequences;
-        for (const running of culprits) this.#fail(running, error);
-      }
-      this.#step = [];
+      const step = this.#scheduler.plan((running, error) => this.#fail(running, error));
+      if (step.length > 0) await this.#runStep(step);
     }
     this.#loop = undefined;
+  }
+
+  /** A step that fails takes its own jobs with it, and no others. */
+  async #runStep(step: Scheduled<Running>[]): Promise<void> {
+    this.#step = step;
+    try {
+      const logits = await this.#executor.run(step.map(({ segment }) => segment));
+      this.#step = [];
+      if (logits) this.#deliver(step, logits);
+    } catch (error) {
+      this.#step = [];
+      for (const { sequence } of step) this.#fail(sequence, error);
+    }
   }
 
   /** Returns how many jobs are left. */

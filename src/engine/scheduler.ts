@@ -1,11 +1,11 @@
 // Decides what each step holds. It is plain data and needs no model to run.
 import { TroodonError } from "../errors.ts";
-import type { Segment } from "../graph/executor.ts";
+import { PAGE_TOKENS, type Segment } from "../graph/executor.ts";
 import type { StepLimits } from "../graph/memory_plan.ts";
 import { describeBytes } from "../units.ts";
 import type { PagePool } from "./page_pool.ts";
 import { PromptCache } from "./prompt_cache.ts";
-import { SequenceCache } from "./sequence_cache.ts";
+import { commonPrefix, SequenceCache } from "./sequence_cache.ts";
 
 /** A call's tokens, as far as they are known. */
 export interface Sequence {
@@ -28,15 +28,12 @@ export interface SchedulerOptions {
   readonly promptCacheBytes: number;
 }
 
-/** Thrown when the oldest sequence cannot grow even with the whole cache to itself. */
-export class NoRoomError<S> extends TroodonError {
-  constructor(readonly sequence: S, tokens: number, budgetBytes: number) {
-    super(
-      "out_of_memory",
-      `Cannot go on past ${tokens} tokens: their cache fills the ${describeBytes(budgetBytes)} ` +
-        "that was free when the model loaded; use a shorter text or a smaller model",
-    );
-  }
+function noRoomError(tokens: number, budgetBytes: number): TroodonError {
+  return new TroodonError(
+    "out_of_memory",
+    `Cannot go on past ${tokens} tokens: their cache fills the ${describeBytes(budgetBytes)} ` +
+      "that was free when the model loaded; use a shorter text or a smaller model",
+  );
 }
 
 export class Scheduler<S extends Sequence> {
@@ -71,8 +68,17 @@ export class Scheduler<S extends Sequence> {
     else cache.clear();
   }
 
-  /** The next step: a row for each sequence that is decoding, and prompts in the rest. */
-  plan(): Scheduled<S>[] {
+  /** Frees the caches of finished sequences. */
+  forgetFinished(): void {
+    while (this.#finished.dropOldest());
+  }
+
+  /**
+   * The next step: a row for each sequence that is decoding, and prompts in the rest. If a sequence
+   * cannot get its pages, the error is thrown, or goes to `onFailure` and the step is empty. That
+   * sequence must then be removed without its cache.
+   */
+  plan(onFailure?: (sequence: S, error: unknown) => void): Scheduled<S>[] {
     const step = new Map<S, Segment>();
     let { rows, outputs } = this.#options.limits;
     // No more sequences hold pages than one step can serve.
@@ -81,18 +87,18 @@ export class Scheduler<S extends Sequence> {
       Number(cache.tokens.length > 0 && sequence.tokens.length - cache.tokens.length === 1);
     for (const [sequence, cache] of admitted.toSorted((a, b) => isDecoding(b) - isDecoding(a))) {
       if (rows === 0 || outputs === 0) break;
-      if (cache.tokens.length === 0) {
-        if (this.#crowded && sequence !== admitted[0][0]) continue;
-        this.#reusePrefix(sequence, cache);
+      if (this.#crowded && cache.tokens.length === 0 && sequence !== admitted[0][0]) continue;
+      try {
+        const segment = this.#nextSegment(sequence, cache, { rows, outputs }, step);
+        if (!segment) continue;
+        step.set(sequence, segment);
+        rows -= segment.tokens.length;
+        outputs -= segment.outputs;
+      } catch (error) {
+        if (!onFailure) throw error;
+        onFailure(sequence, error);
+        return [];
       }
-      const position = cache.tokens.length;
-      const end = Math.min(sequence.tokens.length, position + rows, sequence.nextOutput + outputs);
-      if (end === position || !this.#makeRoom(sequence, cache, end - position, step)) continue;
-      const tokens = sequence.tokens.slice(position, end);
-      const wanted = Math.max(0, end - sequence.nextOutput);
-      step.set(sequence, { tokens, position, pages: cache.pages, outputs: wanted });
-      rows -= tokens.length;
-      outputs -= wanted;
     }
     return [...step].map(([sequence, segment]) => ({ sequence, segment }));
   }
@@ -103,35 +109,68 @@ export class Scheduler<S extends Sequence> {
     sequence.nextOutput += segment.outputs;
   }
 
-  #reusePrefix(sequence: S, cache: SequenceCache): void {
-    if (this.#options.promptCacheBytes === 0 || !this.#pool.hasRoom(1)) return;
-    let best = cache;
-    let most = 0;
-    for (const other of [...this.#finished.entries, ...this.#caches.values()]) {
-      const length = other.reusable(sequence.tokens, sequence.nextOutput);
-      if (length > most) [best, most] = [other, length];
-    }
-    cache.adopt(best, most);
-    sequence.reused = most;
+  /** As much of a sequence as fits what is `left` of the step, with its pages reserved. */
+  #nextSegment(
+    sequence: S,
+    cache: SequenceCache,
+    left: StepLimits,
+    step: Map<S, Segment>,
+  ): Segment | undefined {
+    if (cache.tokens.length === 0 && !this.#start(sequence, cache, step)) return undefined;
+    const { tokens, nextOutput } = sequence;
+    const position = cache.tokens.length;
+    const most = Math.min(tokens.length, position + left.rows, nextOutput + left.outputs);
+    const end = position + this.#reserve(sequence, cache, most - position, step);
+    if (end === position) return undefined;
+    const outputs = Math.max(0, end - nextOutput);
+    return { tokens: tokens.slice(position, end), position, pages: cache.pages, outputs };
   }
 
   /**
-   * Frees finished caches, and then those of younger sequences. These compute their tokens again
-   * later, which gives the same bits.
+   * Takes over the longest prefix that any cache has. False if the sequence had better wait, since
+   * this step computes at least a page more of its prompt for another.
    */
-  #makeRoom(sequence: S, cache: SequenceCache, count: number, step: Map<S, Segment>): boolean {
+  #start(sequence: S, cache: SequenceCache, step: Map<S, Segment>): boolean {
+    if (this.#options.promptCacheBytes === 0) return true;
+    const { tokens, nextOutput } = sequence;
+    const canCopyPage = this.#pool.hasRoom(1);
+    let best = cache;
+    let most = 0;
+    for (const other of [...this.#finished.entries, ...this.#caches.values()]) {
+      let length = other.reusable(tokens, nextOutput);
+      if (!canCopyPage) length = other.reusable(tokens, length - length % PAGE_TOKENS);
+      if (length > most) [best, most] = [other, length];
+    }
+    for (const [other, { position, tokens: { length } }] of step) {
+      const common = commonPrefix(tokens, other.tokens, Math.min(nextOutput, position + length));
+      if (common - Math.max(most, position) >= PAGE_TOKENS) return false;
+    }
+    cache.adopt(best, most);
+    sequence.reused = most;
+    return true;
+  }
+
+  /**
+   * Gets pages for up to `count` more tokens, and returns for how many. To make room it frees
+   * finished caches, and then those of younger sequences. These compute their tokens again later,
+   * which gives the same bits.
+   */
+  #reserve(sequence: S, cache: SequenceCache, count: number, step: Map<S, Segment>): number {
     while (!this.#pool.hasRoom(cache.pagesNeeded(count))) {
       if (this.#finished.dropOldest()) continue;
       this.#crowded = true;
       const all = [...this.#caches];
       const rank = all.findIndex(([other]) => other === sequence);
       const victim = all.slice(rank + 1).findLast(([, { pages }]) => pages[0].length > 0);
-      if (!victim && rank > 0) return false;
-      if (!victim) throw new NoRoomError(sequence, cache.tokens.length, this.#pool.budgetBytes);
-      victim[1].clear();
-      step.delete(victim[0]);
+      if (victim) {
+        victim[1].clear();
+        step.delete(victim[0]);
+      } else if (rank > 0) return 0;
+      // Sliding layers give pages back after each step, so shorter steps can go further.
+      else if (count > 1) count >>= 1;
+      else throw noRoomError(cache.tokens.length, this.#pool.budgetBytes);
     }
     cache.reserve(count);
-    return true;
+    return count;
   }
 }

@@ -6,6 +6,14 @@ function firstVisiblePage(position: number, window: number): number {
   return window ? Math.floor(Math.max(0, position + 1 - window) / PAGE_TOKENS) : 0;
 }
 
+/** How many of their first `limit` tokens two runs have in common. */
+export function commonPrefix(a: readonly number[], b: readonly number[], limit: number): number {
+  const most = Math.min(limit, a.length, b.length);
+  let length = 0;
+  while (length < most && a[length] === b[length]) length++;
+  return length;
+}
+
 /**
  * The keys and values of one run of tokens. Full pages never change, so sequences with a common
  * prefix share them; a page that is still being filled has one owner.
@@ -26,9 +34,7 @@ export class SequenceCache {
 
   /** How many of the first `limit` tokens a sequence could take over from here. */
   reusable(tokens: readonly number[], limit: number): number {
-    let length = 0;
-    const most = Math.min(limit, this.tokens.length);
-    while (length < most && tokens[length] === this.tokens[length]) length++;
+    const length = commonPrefix(tokens, this.tokens, limit);
     const intact = this.#windows.every((window, table) => {
       const first = firstVisiblePage(length, window);
       return first * PAGE_TOKENS >= length || this.pages[table][first];
