@@ -33,14 +33,15 @@ function cpuQuota(read: ReadSystemFile): number {
 /** Hyperthreads of one core share its arithmetic, so they count once. */
 function allowedCores(read: ReadSystemFile): number {
   const list = read("/proc/self/status")?.match(/^Cpus_allowed_list:\s*(\S+)/m)?.[1];
-  const cores = new Set<string | number>();
+  const siblings: (string | undefined)[] = [];
   for (const range of list?.split(",") ?? []) {
     const [first, last = first] = range.split("-").map(Number);
     for (let cpu = first; cpu <= last; cpu++) {
-      cores.add(read(`/sys/devices/system/cpu/cpu${cpu}/topology/thread_siblings_list`) ?? cpu);
+      siblings.push(read(`/sys/devices/system/cpu/cpu${cpu}/topology/thread_siblings_list`));
     }
   }
-  return cores.size || Infinity;
+  // The mask can name CPUs that are offline or could be plugged in, and those have no topology.
+  return new Set(siblings.filter(Boolean)).size || siblings.length || Infinity;
 }
 
 /** The least of the logical CPUs, the physical cores in the affinity mask, and the quota. */
@@ -55,13 +56,17 @@ function statistic(text: string | undefined, name: string): number {
 /** Bytes that can be had without swapping, or Infinity if the system does not say. */
 export function availableMemory(read: ReadSystemFile): number {
   const inCgroups = cgroupFolders(read, "memory").map((folder) => {
-    const limit = read(`${folder}/memory.max`) ?? read(`${folder}/memory.limit_in_bytes`);
     const usage = read(`${folder}/memory.current`) ?? read(`${folder}/memory.usage_in_bytes`);
     const statistics = read(`${folder}/memory.stat`);
+    const limit = least([
+      ...["max", "high", "limit_in_bytes"].map((name) => Number(read(`${folder}/memory.${name}`))),
+      // In version 1, the limit of a parent that the container cannot see.
+      statistic(statistics, "hierarchical_memory_limit"),
+    ]);
     // Cached files count as usage, but the system gives them up when it must.
     const [active, inactive] = ["active_file", "inactive_file"]
       .map((name) => statistic(statistics, `total_${name}`) || statistic(statistics, name) || 0);
-    return Math.max(0, Number(limit) - Math.max(0, Number(usage ?? 0) - active - inactive));
+    return Math.max(0, limit - Math.max(0, Number(usage ?? 0) - active - inactive));
   });
   return least([1024 * statistic(read("/proc/meminfo"), "MemAvailable"), ...inCgroups]);
 }
