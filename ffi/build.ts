@@ -5,7 +5,7 @@ import { SOURCES } from "./sources.ts";
 import { COMMON_FLAGS, type Target } from "./targets.ts";
 
 function words(variable: string): string[] {
-  return environment(variable)?.trim().split(/\s+/) ?? [];
+  return environment(variable)?.match(/\S+/g) ?? [];
 }
 
 /** The path of a target's library, cached under a hash of its sources, flags and compiler. */
