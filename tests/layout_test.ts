@@ -1,0 +1,51 @@
+import { assert, assertEquals } from "@std/assert";
+import { readdirSync } from "node:fs";
+import { posix } from "node:path";
+
+const ROOT = `${import.meta.dirname}/..`;
+
+/** What each part may import. "shared" is the files directly under src, which any part may. */
+const MAY_IMPORT = {
+  shared: [],
+  ffi: [],
+  formats: [],
+  sampling: [],
+  text: ["formats"],
+  hub: ["formats"],
+  graph: ["formats"],
+  models: ["graph", "formats", "sampling"],
+  backend: ["graph", "formats", "sampling", "ffi"],
+  engine: ["models", "graph"],
+  tasks: ["engine", "backend", "models", "graph", "hub", "text", "sampling", "formats"],
+  cli: ["tasks", "backend", "hub", "text", "sampling", "formats"],
+};
+
+const partOf = (path) => path.match(/^ffi(?=\/)|(?<=^src\/)\w+(?=\/)/)?.[0] ?? "shared";
+
+/** Every import of one of our modules by another, type-only and dynamic ones included. */
+const IMPORTS = ["src", "ffi"].flatMap((top) =>
+  readdirSync(`${ROOT}/${top}`, { recursive: true })
+    .filter((name) => name.endsWith(".ts"))
+    .map((name) => `${top}/${name.replaceAll("\\", "/")}`)
+).flatMap((from) => {
+  const source = Deno.readTextFileSync(`${ROOT}/${from}`);
+  return [...source.matchAll(/\b(?:from |import |import\()"(\.[^"]+\.ts)"/g)]
+    .map(([, specifier]) => [from, posix.join(from, "..", specifier)]);
+});
+
+Deno.test("imports run one way, from the command line down to the formats", () => {
+  const parts = Object.keys(MAY_IMPORT);
+  for (const [index, part] of parts.entries()) {
+    assert(MAY_IMPORT[part].every((used) => parts.slice(0, index).includes(used)), part);
+  }
+  assertEquals([...new Set(IMPORTS.flat().map(partOf))].sort(), parts.toSorted());
+  const wrong = IMPORTS.filter(([from, to]) =>
+    !/^(src|ffi)\//.test(to) ||
+    !["shared", partOf(from), ...MAY_IMPORT[partOf(from)]].includes(partOf(to))
+  );
+  assertEquals(wrong, []);
+});
+
+Deno.test("mod.ts exports only the names that are promised", async () => {
+  assertEquals(Object.keys(await import("../mod.ts")), ["TroodonError", "loadModel"]);
+});
