@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { wholeExpected } from "../tasks/checks.ts";
 import type { Flags } from "./flags.ts";
 
 /** The command line itself is wrong. The process exits with 2. */
@@ -29,9 +30,10 @@ export class Arguments {
       if (token.kind !== "option") continue;
       const { name, rawName, value } = token;
       if (!Object.hasOwn(flags, name)) {
-        throw new UsageError(
-          `There is no flag ${rawName}; put -- before text that starts with a dash`,
-        );
+        const advice = /^--[\w-]+$/.test(rawName)
+          ? ""
+          : "; put -- before text that starts with a dash";
+        throw new UsageError(`There is no flag ${rawName}${advice}`);
       }
       if (!flags[name].value !== (value === undefined)) {
         throw new UsageError(`${rawName} takes ${flags[name].value ? "a value" : "no value"}`);
@@ -57,10 +59,11 @@ export class Arguments {
     return text === undefined ? undefined : parseNumber(flag, text);
   }
 
-  whole(flag: string, least: number): number | undefined {
+  whole(flag: string, least: number, most?: number): number | undefined {
     const value = this.number(flag);
-    if (value === undefined || (Number.isSafeInteger(value) && value >= least)) return value;
-    throw new UsageError(`--${flag} takes a whole number of ${least} or more, but got ${value}`);
+    const expected = wholeExpected(value, least, most);
+    if (expected) throw new UsageError(`--${flag} takes ${expected}, but got ${value}`);
+    return value;
   }
 
   /** One of the choices, in upper or lower case. */

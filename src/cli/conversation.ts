@@ -1,5 +1,3 @@
-import process from "node:process";
-import { createInterface } from "node:readline";
 import { throwIfAborted, TroodonError } from "../errors.ts";
 import { modelOf } from "../tasks/model.ts";
 import type { Runtime } from "../tasks/runtime.ts";
@@ -8,8 +6,11 @@ import type { Message } from "../text/chat.ts";
 import type { Interrupts } from "./interrupts.ts";
 import { showGeneration } from "./show_generation.ts";
 import { complain, note } from "./terminal.ts";
+import { Turns } from "./turns.ts";
 
-/** Answers each line of stdin in turn. On a terminal, a failed or stopped turn is just dropped. */
+const KEYS = "Ctrl-C stops an answer, /clear forgets, Ctrl-D leaves.";
+
+/** Answers each turn of stdin. On a terminal, a failed or stopped turn is just dropped. */
 export async function converse(
   runtime: Runtime,
   opening: readonly Message[],
@@ -19,42 +20,44 @@ export async function converse(
   // A model that cannot chat says so before anyone has typed.
   void [runtime.text.tokenizer, runtime.text.template];
   const model = modelOf(runtime);
-  const terminal = Deno.stdin.isTerminal();
-  const lines = createInterface({ input: process.stdin, output: process.stderr, terminal });
-  let isOpen = true;
-  let isAnswering = false;
-  const leaveIfIdle = () => isAnswering || lines.close();
-  const invite = () => {
-    interrupts.signal.onabort = leaveIfIdle;
-    if (terminal && isOpen) lines.prompt();
-  };
-  lines.on("close", () => isOpen = false).on("SIGINT", () => interrupts.interrupt());
-  if (terminal) note(`${model.info.name}. Ctrl-C stops an answer, /clear forgets, Ctrl-D leaves.`);
-
+  using turns = new Turns(() => interrupts.interrupt());
   let messages = opening;
-  invite();
-  for await (const content of lines) {
-    if (terminal && content === "/exit") break;
-    if (terminal && content === "/clear") messages = opening;
-    else if (content.trim()) {
-      const asked = [...messages, { role: "user", content }];
-      isAnswering = true;
-      try {
-        const reply = model.chat(asked, { ...options, signal: interrupts.signal });
-        const { text } = await showGeneration(runtime, reply, false);
-        messages = [...asked, { role: "assistant", content: text }];
-      } catch (error) {
-        if (!terminal || !(error instanceof TroodonError)) throw error;
-        const isFull = error.code === "context_length_exceeded";
-        if (error.code === "aborted") note("Stopped; that turn is forgotten.");
-        else complain(`${error.message}${isFull ? ", or start again with /clear" : ""}`);
-        interrupts.resume();
-      }
-      isAnswering = false;
+
+  async function answer(content: string): Promise<void> {
+    const asked = [...messages, { role: "user", content }];
+    try {
+      const reply = model.chat(asked, { ...options, signal: interrupts.signal });
+      const { text } = await showGeneration(runtime, reply, false);
+      messages = [...asked, { role: "assistant", content: text }];
+    } catch (error) {
+      if (!turns.isTerminal || !(error instanceof TroodonError)) throw error;
+      const isFull = error.code === "context_length_exceeded";
+      if (error.code === "aborted") note("Stopped; that turn is forgotten.");
+      else complain(`${error.message}${isFull ? ", or start again with /clear" : ""}`);
     }
-    invite();
   }
-  lines.close();
-  if (terminal) note("");
-  else throwIfAborted(interrupts.signal);
+
+  function waitForTurn(): void {
+    if (turns.isTerminal) interrupts.resume();
+    interrupts.signal.onabort = () => {
+      turns.discardOrClose();
+      waitForTurn();
+    };
+    turns.invite();
+  }
+
+  if (turns.isTerminal) note(`${model.info.name}. ${KEYS}`);
+  waitForTurn();
+  for await (const content of turns) {
+    interrupts.signal.onabort = null;
+    const command = turns.isTerminal && content.match(/^\/(\w+|\?)\s*$/)?.[1];
+    if (command === "exit") return;
+    if (command === "clear") messages = opening;
+    if (command) note(command === "clear" ? "The conversation is forgotten." : KEYS);
+    else if (content.trim()) await answer(content);
+    throwIfAborted(turns.isTerminal ? undefined : interrupts.signal);
+    waitForTurn();
+  }
+  if (turns.isTerminal) note("");
+  throwIfAborted(interrupts.signal);
 }

@@ -4,8 +4,8 @@ import { Runtime } from "../tasks/runtime.ts";
 import { UsageError } from "./arguments.ts";
 import type { Command } from "./command.ts";
 import { IDS_FLAG, LOAD_FLAGS } from "./flags.ts";
-import { loadOptions, loadRuntime, readIds, runtimeReport } from "./inputs.ts";
-import { note, print, printJson, showBar, table } from "./terminal.ts";
+import { loadOptions, loadRuntime, readIds, readStdin, runtimeReport } from "./inputs.ts";
+import { counted, note, print, printJson, showBar, table } from "./terminal.ts";
 
 const DEFAULT_WINDOW = 512;
 
@@ -13,7 +13,7 @@ export const command: Command = {
   usage: "FILE",
   description:
     "Measures cross-entropy and perplexity on a text file, as llama-perplexity does: the\n" +
-    "second half of each window of --context tokens is scored.",
+    "second half of each window of --context tokens is scored. FILE may be - for stdin.",
   examples: ["eval book.txt --windows 20", "eval book.txt -m small.gguf --against original.gguf"],
   flags: {
     Scoring: {
@@ -32,8 +32,10 @@ export const command: Command = {
   async run(args, { signal }) {
     const [file] = args.atMostWords(1);
     const maxWindows = args.whole("windows", 1);
-    const text = readIds(args) ?? (file === undefined ? undefined : readTextFile(file));
-    if (text === undefined) throw new UsageError("Give a text file");
+    const chosenWindow = args.whole("context", 3);
+    const ids = readIds(args);
+    if (!ids && file === undefined) throw new UsageError("Give a text file, or - for stdin");
+    const text = ids ?? (file === "-" ? await readStdin(signal) : readTextFile(file));
     if (typeof text === "string" && text.includes("\r")) {
       note("The file has carriage returns, which are scored like any other character.");
     }
@@ -44,7 +46,7 @@ export const command: Command = {
     await using reference = args.has("against")
       ? await Runtime.load(args.text("against"), asStored)
       : undefined;
-    const window = args.whole("context", 1) ?? Math.min(DEFAULT_WINDOW, runtime.info.context);
+    const window = chosenWindow ?? Math.min(DEFAULT_WINDOW, runtime.info.context);
     const result = await evaluate(runtime, text, {
       window,
       maxWindows,
@@ -53,8 +55,9 @@ export const command: Command = {
       onProgress: (done, total) => showBar("Scoring", done, total, `${done}/${total} windows`),
     });
     if (args.has("json")) return printJson({ ...result, window, runtime: runtimeReport(runtime) });
+    const scored = counted(result.scoredTokens, "token");
     const rows: [string, string][] = [
-      ["Scored", `${result.scoredTokens} tokens in ${result.windows} windows of ${window}`],
+      ["Scored", `${scored} in ${counted(result.windows, "window")} of ${window}`],
       ["Cross-entropy", `${result.crossEntropy.toFixed(4)} nats`],
       ["Perplexity", result.perplexity.toFixed(4)],
     ];

@@ -19,8 +19,7 @@ export const MODEL_FLAG: Flags = {
   "model": {
     short: "m",
     value: "MODEL",
-    help:
-      "A file, a folder, owner/name or owner/name:Q4_K_M (default: SmolLM2-135M-Instruct in q8_0)",
+    help: "A file, a folder or owner/name[:TAG] (default: SmolLM2-135M-Instruct in q8_0)",
   },
 };
 

@@ -1,23 +1,24 @@
 // What several commands read from their arguments and from stdin.
-import { ENCODED_FORMATS, ISAS } from "../backend/cpu/device.ts";
-import { abortError, TroodonError } from "../errors.ts";
+import { ENCODED_FORMATS, ISAS, MAX_THREADS } from "../backend/cpu/device.ts";
+import { abortError, throwIfAborted, TroodonError } from "../errors.ts";
 import { resolveSampling } from "../sampling/options.ts";
+import { MOST_BATCH, MOST_CONTEXT } from "../tasks/open_model.ts";
 import { Runtime } from "../tasks/runtime.ts";
 import type { GenerateOptions, LoadOptions } from "../tasks/types.ts";
 import { type Arguments, parseNumber, UsageError } from "./arguments.ts";
-import { clearBar, note, showProgress } from "./terminal.ts";
+import { clearBar, counted, note, showProgress } from "./terminal.ts";
 
 export function loadOptions(args: Arguments, signal: AbortSignal): LoadOptions {
   return {
     signal,
     onProgress: showProgress,
     quantize: args.choice("quantize", ENCODED_FORMATS),
-    context: args.whole("context", 1),
+    context: args.whole("context", 1, MOST_CONTEXT),
     cacheType: args.choice("cache-type", ["f16", "f32"]),
     device: args.choice("device", ["auto", "cpu", "cuda"]),
-    threads: args.whole("threads", 1),
+    threads: args.whole("threads", 1, MAX_THREADS),
     isa: args.choice("isa", ISAS),
-    batch: args.whole("batch", 1),
+    batch: args.whole("batch", 1, MOST_BATCH),
   };
 }
 
@@ -44,7 +45,7 @@ export function runtimeReport({ info, engine }: Runtime, steps: number = engine.
 }
 
 export function describeRuntime({ info: { threads, isa } }: Runtime): string {
-  return `${threads} thread${threads > 1 ? "s" : ""}, ${isa}`;
+  return `${counted(threads, "thread")}, ${isa}`;
 }
 
 function logitBias(args: Arguments): Record<number, number> {
@@ -87,6 +88,8 @@ export function generateOptions(args: Arguments): GenerateOptions {
 
 /** All of stdin, exactly. */
 export async function readStdin(signal: AbortSignal): Promise<string> {
+  throwIfAborted(signal);
+  if (Deno.stdin.isTerminal()) note("Type the text, then Ctrl-D.");
   const interrupted = new Promise<never>((_, reject) =>
     signal.addEventListener("abort", () => reject(abortError(signal)))
   );

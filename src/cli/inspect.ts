@@ -14,8 +14,9 @@ export const command: Command = {
     const found = await inspect(namedModel(args), loadOptions(args, signal));
     if (args.has("json")) return printJson(found);
     const { memory, parameters, context, trainedContext } = found;
+    const inMatrices = Object.values(found.formats).reduce((a, b) => a + b);
     const formats = Object.entries(found.formats).sort(([, a], [, b]) => b - a)
-      .map(([format, count]) => `${format} ${(100 * count / parameters).toFixed(1)}%`);
+      .map(([format, count]) => `${format} ${(100 * count / inMatrices).toFixed(1)}%`);
     const parts = (["weights", "cache", "activations"] as const)
       .map((part) => `${describeBytes(memory[part])} ${part}`);
     print(table([

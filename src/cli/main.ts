@@ -29,6 +29,7 @@ async function dispatch([name, ...rest]: string[]): Promise<void> {
     Deno.exitCode = 2;
     return complain(text.trimEnd());
   }
+  if (name.startsWith("-")) throw new UsageError(`Give the command first, and ${name} after it`);
   if (!Object.hasOwn(COMMANDS, name)) {
     const known = Object.keys(COMMANDS).join(", ");
     throw new UsageError(`There is no command ${JSON.stringify(name)}; the commands are ${known}`);

@@ -1,7 +1,7 @@
 import type { Runtime } from "../tasks/runtime.ts";
 import type { Generation, GenerationResult } from "../tasks/types.ts";
 import { describeRuntime, runtimeReport } from "./inputs.ts";
-import { note, print, printJson } from "./terminal.ts";
+import { counted, note, print, printJson } from "./terminal.ts";
 
 /** Streams a generation to stdout with its timings on stderr, or prints it as JSON. */
 export async function showGeneration(
@@ -33,15 +33,15 @@ export async function showGeneration(
   const { promptTokens, cachedTokens, completionTokens } = result.usage;
   const rate = (tokens: number, from: number, to: number) =>
     tokens > 0 ? ` at ${(1000 * tokens / (to - from)).toFixed(0)}/s` : "";
-  if (
-    promptTokens + completionTokens === runtime.info.context && result.finishReason === "length"
-  ) {
-    note(`Stopped: the context of ${runtime.info.context} tokens is full.`);
+  const { context } = runtime.info;
+  if (promptTokens + completionTokens === context && result.finishReason === "length") {
+    note(`Stopped: the context of ${context} tokens is full.`);
   }
   if (firstToken === undefined) return result;
   const cached = cachedTokens ? ` (${cachedTokens} cached)` : "";
   note([
-    `${promptTokens} prompt tokens${cached}${rate(promptTokens - cachedTokens, began, firstToken)}`,
+    counted(promptTokens, "prompt token") + cached +
+    rate(promptTokens - cachedTokens, began, firstToken),
     `${completionTokens} new${rate(completionTokens - 1, firstToken, performance.now())}`,
     `seed ${result.seed}`,
     describeRuntime(runtime),

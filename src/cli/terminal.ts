@@ -1,4 +1,5 @@
 // Results go to stdout; progress and timings go to stderr.
+import { systemError } from "../errors.ts";
 import type { Progress } from "../progress.ts";
 import { describeBytes } from "../units.ts";
 
@@ -19,7 +20,7 @@ function writeRaw(stream: typeof Deno.stdout, text: string): void {
   } catch (error) {
     // The reader has had enough, as `head` does.
     if (error instanceof Deno.errors.BrokenPipe) Deno.exit(0);
-    throw error;
+    throw systemError("write the output", error);
   }
 }
 
@@ -30,6 +31,11 @@ export function print(text: string): void {
 
 export function printJson(value: unknown): void {
   print(`${JSON.stringify(value)}\n`);
+}
+
+/** "1 token", "2 tokens". */
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** Rows of a label and a value, aligned. */

@@ -3,7 +3,7 @@ import { findCheckpoint } from "../tasks/open_model.ts";
 import type { Command } from "./command.ts";
 import { MODEL_FLAG } from "./flags.ts";
 import { loadOptions, readStdin } from "./inputs.ts";
-import { note, print, printJson } from "./terminal.ts";
+import { print, printJson } from "./terminal.ts";
 
 export const command: Command = {
   usage: "[TEXT]",
@@ -16,8 +16,8 @@ export const command: Command = {
   async run(args, { signal }) {
     const checkpoint = await findCheckpoint(args.text("model"), loadOptions(args, signal));
     const { tokenizer } = await ModelText.load(args.text("model") ?? checkpoint.path, checkpoint);
-    if (!args.words.length && Deno.stdin.isTerminal()) note("Type the text, then Ctrl-D.");
-    const text = args.words.length ? args.words.join(" ") : await readStdin(signal);
+    const given = args.words.length ? args.words.join(" ") : "-";
+    const text = given === "-" ? await readStdin(signal) : given;
     const ids = tokenizer.encode(text, { addSpecial: !args.has("no-special") });
     if (args.has("json")) printJson({ ids });
     else print(`${ids.join(",")}\n`);

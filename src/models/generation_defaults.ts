@@ -28,10 +28,11 @@ export function generationDefaults(checkpoint: Checkpoint): GenerationDefaults {
     return { ...options(([, key]) => metadata.get(`general.sampling.${key}`)), endIds };
   }
   const { config, generationConfig: own } = checkpoint;
+  const most = own.max_new_tokens as number;
   return {
     ...options(([key]) => own[key]),
     ...own.do_sample === false && { temperature: 0 },
-    maxTokens: Number.isInteger(own.max_new_tokens) ? own.max_new_tokens as number : undefined,
+    maxTokens: Number.isInteger(most) && most > 0 ? most : undefined,
     endIds: ids(own.eos_token_id ?? config.eos_token_id),
   };
 }

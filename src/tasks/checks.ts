@@ -1,18 +1,42 @@
 // Checks on what callers pass in. Nothing unchecked may reach native code.
 import { TroodonError } from "../errors.ts";
+import type { SlowOptions } from "../progress.ts";
 import { shown } from "../text/vocabulary.ts";
 
+function described(value: unknown): string {
+  return typeof value === "number" || value === undefined ? `${value}` : shown(value);
+}
+
 export function badArgument(name: string, value: unknown, expected: string): TroodonError {
-  const found = typeof value === "number" ? value : shown(value);
+  const found = described(value);
   return new TroodonError("invalid_argument", `Cannot use ${name} ${found}: expected ${expected}`);
 }
 
-/** An option that is unset, or a whole number in the range. */
-export function checkWhole(name: string, value: unknown, least: number, most = 2 ** 53): void {
+/** What `value` should have been, unless it is unset or a whole number in the range. */
+export function wholeExpected(value: unknown, least: number, most = Infinity): string | undefined {
   if (value === undefined) return;
-  if (Number.isInteger(value) && Number(value) >= least && Number(value) <= most) return;
-  const range = most < 2 ** 53 ? `from ${least} to ${most}` : `of ${least} or more`;
-  throw badArgument(name, value, `a whole number ${range}`);
+  if (Number.isSafeInteger(value) && Number(value) >= least && Number(value) <= most) return;
+  return `a whole number ${most < Infinity ? `from ${least} to ${most}` : `of ${least} or more`}`;
+}
+
+/** An option that is unset, or a whole number in the range. */
+export function checkWhole(name: string, value: unknown, least: number, most?: number): void {
+  const expected = wholeExpected(value, least, most);
+  if (expected) throw badArgument(name, value, expected);
+}
+
+/** An object of options, and the two that any slow call may have. */
+export function checkOptions(options: unknown): void {
+  if (typeof options !== "object" || options === null) {
+    throw badArgument("the options", options, "an object");
+  }
+  const { signal, onProgress } = options as SlowOptions;
+  if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    throw badArgument("signal", signal, "an AbortSignal, such as controller.signal");
+  }
+  if (onProgress !== undefined && typeof onProgress !== "function") {
+    throw badArgument("onProgress", onProgress, "a function");
+  }
 }
 
 /** An option that is unset, or one of the choices. */
@@ -24,19 +48,23 @@ export function checkChoice(name: string, value: unknown, choices: readonly unkn
 /** A copy of the ids, all of which are in the vocabulary. */
 export function checkedIds(ids: unknown, vocabulary: number): number[] {
   if (!Array.isArray(ids) && !ArrayBuffer.isView(ids)) {
-    throw badArgument("the prompt", ids, "a string or a list of token ids");
+    throw badArgument("the tokens", ids, "a list of token ids");
   }
   return Array.from(ids as number[], (id, index) => {
     if (Number.isInteger(id) && id >= 0 && id < vocabulary) return id;
-    const range = `a whole number from 0 to ${vocabulary - 1}, as the vocabulary has ${vocabulary}`;
-    throw badArgument(`token ${index + 1}, whose id is`, id, `${range} tokens`);
+    throw new TroodonError(
+      "invalid_argument",
+      `Cannot use the token id ${described(id)} at index ${index}: the vocabulary has ` +
+        `${vocabulary} tokens, so ids are whole numbers from 0 to ${vocabulary - 1}`,
+    );
   });
 }
 
 /** NaN in the weights, or an overflow of the float16 cache, ends up here. */
 export function checkFinite(logits: Float32Array): void {
-  const id = logits.findIndex((logit) => !Number.isFinite(logit));
-  if (id < 0) return;
+  let id = 0;
+  while (id < logits.length && Number.isFinite(logits[id])) id++;
+  if (id === logits.length) return;
   throw new TroodonError(
     "not_finite",
     `Cannot use the logits: that of token ${id} is ${logits[id]}; ` +

@@ -45,9 +45,9 @@ class Softmax {
   }
 
   set(logits: Float32Array): void {
+    checkFinite(logits);
     this.reductions.blockMaxima(logits, this.#blocks);
     const max = this.#blocks.reduce((a, b) => Math.max(a, b));
-    if (!Number.isFinite(max)) checkFinite(logits);
     this.reductions.blockWeights(logits, max, 1, this.weights, this.#blocks);
     this.total = this.#blocks.reduce((a, b) => a + b);
     this.logNormalizer = max + log(this.total);
@@ -71,11 +71,10 @@ function cutWindows(runtime: Runtime, ids: number[], options: EvaluateOptions): 
     const why = `their vocabularies differ, with ${ours} and ${theirs}`;
     throw new TroodonError("invalid_argument", `Cannot compare the models: ${why}`);
   }
-  const tokenizer = runtime.text.tokenizerIfAny;
-  return Array.from({ length: count }, (_, index) => {
-    const tokens = ids.slice(index * window, (index + 1) * window);
-    return tokenizer?.addsBos ? tokens.with(0, tokenizer.bos!) : tokens;
-  });
+  return Array.from(
+    { length: count },
+    (_, index) => ids.slice(index * window, (index + 1) * window),
+  );
 }
 
 function encode(runtime: Runtime, text: string, reference?: Runtime): number[] {
@@ -94,6 +93,9 @@ export async function evaluate(
   const size = runtime.info.vocabulary;
   const ids = checkedIds(typeof text === "string" ? encode(runtime, text, reference) : text, size);
   const windows = cutWindows(runtime, ids, options);
+  if (typeof text === "string" && runtime.text.tokenizer.addsBos) {
+    for (const tokens of windows) tokens[0] = runtime.text.tokenizer.bos!;
+  }
   const [ours, theirs] = [0, 1].map(() => new Softmax(runtime.reductions, size));
   const sums = { loss: 0, referenceLoss: 0, divergence: 0, tokens: 0 };
 

@@ -2,7 +2,7 @@ import { throwIfAborted } from "../errors.ts";
 import { resolveSampling } from "../sampling/options.ts";
 import { Sampler } from "../sampling/sampler.ts";
 import { TextStream } from "../text/stream.ts";
-import { checkChoice, checkWhole } from "./checks.ts";
+import { checkChoice, checkOptions, checkWhole } from "./checks.ts";
 import type { Runtime } from "./runtime.ts";
 import type { GenerateOptions, Generation, GenerationResult, Piece, Token } from "./types.ts";
 
@@ -96,7 +96,10 @@ export function startGeneration(
       notify();
     },
   };
-  const result = (async () => await generate(runtime, makePrompt(), options, listener))();
+  const result = Promise.try(() => {
+    checkOptions(options);
+    return generate(runtime, makePrompt(), options, listener);
+  });
   // This also marks a failure as handled: nobody may be waiting for it yet.
   const settle = () => {
     settled = true;

@@ -1,6 +1,6 @@
 import { encodeChat } from "../text/chat.ts";
 import { decode } from "../text/stream.ts";
-import { checkedIds, checkFinite } from "./checks.ts";
+import { checkedIds, checkFinite, checkOptions } from "./checks.ts";
 import { startGeneration } from "./generate.ts";
 import { Runtime } from "./runtime.ts";
 import type { LoadOptions, Model } from "./types.ts";
@@ -23,11 +23,13 @@ export function modelOf(runtime: Runtime): Model {
       engine.throwIfClosed();
       return startGeneration(runtime, () => ({ content: prompt, isReply: false }), options);
     },
-    async logits(prompt, { signal } = {}) {
+    async logits(prompt, options = {}) {
+      engine.throwIfClosed();
+      checkOptions(options);
       const result = new Float32Array(info.vocabulary);
       await engine.run({
         prompt: runtime.promptIds(prompt, 0),
-        signal,
+        signal: options.signal,
         accept(logits) {
           checkFinite(logits);
           result.set(logits);
@@ -35,8 +37,9 @@ export function modelOf(runtime: Runtime): Model {
       });
       return result;
     },
-    tokenize(plain, options) {
+    tokenize(plain, options = {}) {
       engine.throwIfClosed();
+      checkOptions(options);
       return text.tokenizer.encode(plain, options);
     },
     detokenize(ids) {

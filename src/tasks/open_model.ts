@@ -6,7 +6,7 @@ import type { CacheType } from "../graph/executor.ts";
 import type { StepLimits } from "../graph/memory_plan.ts";
 import { resolveModel } from "../hub/resolve.ts";
 import { type TracedModel, traceModel } from "../models/architectures.ts";
-import { badArgument, checkChoice, checkWhole } from "./checks.ts";
+import { badArgument, checkChoice, checkOptions, checkWhole } from "./checks.ts";
 import type { LoadOptions } from "./types.ts";
 
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -14,7 +14,8 @@ const DEFAULT_BATCH = 256;
 /** Each output row holds a whole vocabulary of logits. It also bounds the sequences in a step. */
 const MOST_OUTPUTS = 64;
 /** Positions are exact in float32 up to here. */
-const MOST_CONTEXT = 2 ** 24;
+export const MOST_CONTEXT = 2 ** 24;
+export const MOST_BATCH = 65536;
 
 /** A model that has been found and checked. No weight has been read. */
 export interface OpenModel extends TracedModel {
@@ -24,15 +25,20 @@ export interface OpenModel extends TracedModel {
   readonly cacheType: CacheType;
 }
 
-function checkOptions(options: LoadOptions): void {
+function checkLoadOptions(options: LoadOptions): void {
+  checkOptions(options);
   checkChoice("quantize", options.quantize, ENCODED_FORMATS);
   checkChoice("cacheType", options.cacheType, ["f16", "f32"]);
   checkChoice("device", options.device, ["auto", "cpu", "cuda"]);
   checkChoice("isa", options.isa, ISAS);
   checkWhole("threads", options.threads, 1, MAX_THREADS);
   checkWhole("context", options.context, 1, MOST_CONTEXT);
-  checkWhole("batch", options.batch, 1, 65536);
+  checkWhole("batch", options.batch, 1, MOST_BATCH);
   checkWhole("promptCacheBytes", options.promptCacheBytes, 0);
+  const { chatTemplate } = options;
+  if (chatTemplate !== undefined && !(typeof chatTemplate === "string" && chatTemplate.trim())) {
+    throw badArgument("the chat template", chatTemplate, "Jinja source that is not empty");
+  }
   if (options.device === "cuda") {
     const why = "this version of Troodon has no CUDA back end; use the device cpu";
     throw new TroodonError("unsupported", `Cannot use the device cuda: ${why}`);
@@ -55,13 +61,14 @@ export async function openModel(
   name: string | undefined,
   options: LoadOptions,
 ): Promise<OpenModel> {
-  checkOptions(options);
+  checkLoadOptions(options);
   const checkpoint = await findCheckpoint(name, options);
   const quantize = options.quantize ?? (name === undefined ? "q8_0" : undefined);
   const traced = traceModel(checkpoint, { quantize, context: options.context });
   const rows = options.batch ?? DEFAULT_BATCH;
   return {
     ...traced,
+    context: Math.min(traced.context, MOST_CONTEXT),
     name: name ?? DEFAULT_MODEL,
     checkpoint,
     limits: { rows, outputs: Math.min(rows, MOST_OUTPUTS) },

@@ -2,7 +2,7 @@ import { CpuDevice } from "../backend/cpu/device.ts";
 import { CpuExecutor } from "../backend/cpu/executor.ts";
 import { memoryNeed } from "../backend/cpu/layout.ts";
 import { Engine } from "../engine/engine.ts";
-import { TroodonError } from "../errors.ts";
+import { systemError, TroodonError } from "../errors.ts";
 import { type Executor, PAGE_TOKENS } from "../graph/executor.ts";
 import { type GenerationDefaults, generationDefaults } from "../models/generation_defaults.ts";
 import type { Reductions } from "../sampling/reductions.ts";
@@ -89,7 +89,10 @@ export class Runtime {
       return new Runtime(model, device, executor, text, cacheBytes, promptCacheBytes);
     } catch (error) {
       device[Symbol.dispose]();
-      throw error;
+      // `--allow-ffi=PATH` lets the library open, and then refuses views of its memory.
+      throw error instanceof Deno.errors.NotCapable
+        ? systemError("use native memory", error)
+        : error;
     }
   }
 
