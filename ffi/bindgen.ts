@@ -102,7 +102,7 @@ export function generateBindings(header: string): string {
 
 /** Text imports travel with the package, also when it is imported from a URL. */
 function generateSources(): string {
-  const paths = ["", "core/", "kernels/"].flatMap((folder) =>
+  const paths = ["", "core/", "kernels/", "quantized/"].flatMap((folder) =>
     [...Deno.readDirSync(new URL(`./${folder}`, import.meta.url))]
       .filter(({ name }) => /\.[ch]$/.test(name)).map(({ name }) => folder + name).sort()
   );

@@ -49,13 +49,14 @@ export const LIMIT = {
 } as const;
 
 export const MATRIX = {
-  bytes: 24,
+  bytes: 32,
   fields: {
     panels: ["pointer", 0],
-    format: ["i32", 8],
-    columns: ["i32", 12],
-    depth: ["i32", 16],
-    experts: ["i32", 20],
+    kernels: ["pointer", 8],
+    format: ["i32", 16],
+    columns: ["i32", 20],
+    depth: ["i32", 24],
+    experts: ["i32", 28],
   },
 } as const;
 
@@ -287,6 +288,8 @@ export const PROBE_KIND = {
 
 export const SYMBOLS = {
   trd_kernel_table: { parameters: [], result: "pointer" },
+  trd_format_table: { parameters: ["i32"], result: "pointer" },
+  trd_keep_loaded: { parameters: ["pointer"], result: "void" },
   trd_cpu_supports: { parameters: ["i32"], result: "i32" },
   trd_read_system_file: { parameters: ["buffer", "buffer", "i32"], result: "i32" },
   trd_allocate: { parameters: ["i64"], result: "pointer" },

@@ -80,10 +80,8 @@ export async function compile(
       Deno.mkdirSync(dirname(`${work}/${name}`), { recursive: true });
       Deno.writeTextFileSync(`${work}/${name}`, text);
     }
-    // The files that instantiate the integer tile take the longest, so they start first.
     const units = Object.keys(SOURCES)
       .filter((name) => name.startsWith(`${target.folder}/`) && name.endsWith(".c"))
-      .sort((a, b) => Number(b.endsWith("_formats.c")) - Number(a.endsWith("_formats.c")))
       .map((name) => `${work}/${name}`);
     const queue = units.values();
     const progress = { stage: "build", name: target.name, total: units.length } as const;

@@ -28,7 +28,7 @@ typedef struct {
   size_t panel_bytes;
 } trd_product;
 
-typedef struct {
+struct trd_format_kernels {
   // `columns` is a multiple of this, and at most TRD_STRIP_COLUMNS.
   int tile_columns;
   // Bytes of one row of quantized activations. This and `quantize` are null for float weights.
@@ -38,7 +38,7 @@ typedef struct {
   void (*multiply)(const trd_product *product);
   // The exact values of one column of a panel.
   void (*decode)(const uint8_t *panel, int column, int depth, float *out);
-} trd_format_kernels;
+};
 
 // Queries that share one key-value head of one sequence. Row r sees positions [lo[r], hi[r]).
 typedef struct {
@@ -54,7 +54,6 @@ typedef struct {
 } trd_attention;
 
 struct trd_kernels {
-  const trd_format_kernels *formats[TRD_FORMAT_COUNT];
   void (*attend)(const trd_attention *attention, void *scratch);
   void (*norm)(const trd_norm *op, const float *x, float *out);
   void (*stage)(const trd_stage *stage, const float *x, const float *operand, int count,

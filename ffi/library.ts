@@ -1,11 +1,20 @@
 import { systemError } from "../src/errors.ts";
 import type { SlowOptions } from "../src/progress.ts";
-import { SYMBOLS } from "./bindings.ts";
+import { FORMAT, SYMBOLS } from "./bindings.ts";
 import { buildLibrary } from "./build.ts";
-import { CORE, type Target } from "./targets.ts";
+import { CORE, formatTarget, type Target } from "./targets.ts";
+
+const { trd_kernel_table, trd_format_table, ...CORE_SYMBOLS } = SYMBOLS;
 
 /** The functions of troodon.h that the core library has. */
-export type Core = Deno.StaticForeignLibraryInterface<Omit<typeof SYMBOLS, "trd_kernel_table">>;
+export type Core = Deno.StaticForeignLibraryInterface<typeof CORE_SYMBOLS>;
+
+/** One instruction set's kernels, as tables that the core takes. */
+export interface Kernels {
+  readonly table: Deno.PointerValue;
+  /** Builds a quantized format's library on first use. */
+  formatTable(format: keyof typeof FORMAT, options?: SlowOptions): Promise<Deno.PointerValue>;
+}
 
 // Libraries stay open for the life of the process: their code is small and may still be running.
 const opened = new Map<string, unknown>();
@@ -26,15 +35,19 @@ async function open<S extends Deno.ForeignLibraryInterface>(
 
 /** Opens the core library, building it on first use. */
 export function openCore(options?: SlowOptions): Promise<Core> {
-  const { trd_kernel_table: _, ...symbols } = SYMBOLS;
-  return open(CORE, symbols, options);
+  return open(CORE, CORE_SYMBOLS, options);
 }
 
-/** The kernel table of a library that this CPU can run, building it on first use. */
-export async function openKernels(
-  target: Target,
-  options?: SlowOptions,
-): Promise<Deno.PointerValue> {
-  const { trd_kernel_table } = SYMBOLS;
-  return (await open(target, { trd_kernel_table }, options)).trd_kernel_table();
+/** Opens the kernels of an instruction set that this CPU can run, building them on first use. */
+export async function openKernels(target: Target, options?: SlowOptions): Promise<Kernels> {
+  const library = await open(target, { trd_kernel_table, trd_format_table }, options);
+  return {
+    table: library.trd_kernel_table(),
+    async formatTable(format, options) {
+      const own = library.trd_format_table(FORMAT[format]);
+      if (own) return own;
+      const separate = await open(formatTarget(target, format), { trd_format_table }, options);
+      return separate.trd_format_table(FORMAT[format]);
+    },
+  };
 }

@@ -22,13 +22,10 @@ import coreReductionsC from "./core/reductions.c" with { type: "text" };
 import coreRowOpsC from "./core/row_ops.c" with { type: "text" };
 import coreTrigonometryH from "./core/trigonometry.h" with { type: "text" };
 import kernelsAttentionC from "./kernels/attention.c" with { type: "text" };
-import kernelsBlockFormatsC from "./kernels/block_formats.c" with { type: "text" };
 import kernelsConvertC from "./kernels/convert.c" with { type: "text" };
 import kernelsFloatTileC from "./kernels/float_tile.c" with { type: "text" };
-import kernelsIntegerTileH from "./kernels/integer_tile.h" with { type: "text" };
 import kernelsLibraryC from "./kernels/library.c" with { type: "text" };
 import kernelsLibraryH from "./kernels/library.h" with { type: "text" };
-import kernelsOperandsH from "./kernels/operands.h" with { type: "text" };
 import kernelsProbeC from "./kernels/probe.c" with { type: "text" };
 import kernelsRowwiseC from "./kernels/rowwise.c" with { type: "text" };
 import kernelsSimdH from "./kernels/simd.h" with { type: "text" };
@@ -36,9 +33,11 @@ import kernelsSimdAvx2H from "./kernels/simd_avx2.h" with { type: "text" };
 import kernelsSimdAvx512H from "./kernels/simd_avx512.h" with { type: "text" };
 import kernelsSimdNeonH from "./kernels/simd_neon.h" with { type: "text" };
 import kernelsSimdScalarH from "./kernels/simd_scalar.h" with { type: "text" };
-import kernelsSuperBlockFormatsC from "./kernels/super_block_formats.c" with { type: "text" };
-import kernelsUnpackersH from "./kernels/unpackers.h" with { type: "text" };
 import kernelsVectorMathH from "./kernels/vector_math.h" with { type: "text" };
+import quantizedIntegerTileH from "./quantized/integer_tile.h" with { type: "text" };
+import quantizedLibraryC from "./quantized/library.c" with { type: "text" };
+import quantizedOperandsH from "./quantized/operands.h" with { type: "text" };
+import quantizedUnpackersH from "./quantized/unpackers.h" with { type: "text" };
 
 export const SOURCES: Readonly<Record<string, string>> = {
   "kernels.h": kernelsH,
@@ -62,13 +61,10 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "core/row_ops.c": coreRowOpsC,
   "core/trigonometry.h": coreTrigonometryH,
   "kernels/attention.c": kernelsAttentionC,
-  "kernels/block_formats.c": kernelsBlockFormatsC,
   "kernels/convert.c": kernelsConvertC,
   "kernels/float_tile.c": kernelsFloatTileC,
-  "kernels/integer_tile.h": kernelsIntegerTileH,
   "kernels/library.c": kernelsLibraryC,
   "kernels/library.h": kernelsLibraryH,
-  "kernels/operands.h": kernelsOperandsH,
   "kernels/probe.c": kernelsProbeC,
   "kernels/rowwise.c": kernelsRowwiseC,
   "kernels/simd.h": kernelsSimdH,
@@ -76,7 +72,9 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "kernels/simd_avx512.h": kernelsSimdAvx512H,
   "kernels/simd_neon.h": kernelsSimdNeonH,
   "kernels/simd_scalar.h": kernelsSimdScalarH,
-  "kernels/super_block_formats.c": kernelsSuperBlockFormatsC,
-  "kernels/unpackers.h": kernelsUnpackersH,
   "kernels/vector_math.h": kernelsVectorMathH,
+  "quantized/integer_tile.h": quantizedIntegerTileH,
+  "quantized/library.c": quantizedLibraryC,
+  "quantized/operands.h": quantizedOperandsH,
+  "quantized/unpackers.h": quantizedUnpackersH,
 };

@@ -6,7 +6,7 @@ export type Isa = keyof typeof ISA;
 /** One shared library: the C files of a folder, and the flags that set it apart. */
 export interface Target {
   readonly name: string;
-  readonly folder: "core" | "kernels";
+  readonly folder: "core" | "kernels" | "quantized";
   readonly flags: readonly string[];
 }
 
@@ -39,4 +39,10 @@ export const CORE: Target = { name: "core", folder: "core", flags: [] };
 /** Each instruction set is a library of its own, so a machine builds only the one it uses. */
 export function kernelTarget(isa: Isa): Target {
   return { name: isa, folder: "kernels", flags: ISA_FLAGS[isa] };
+}
+
+/** So is each quantized format: all of them together would take half a minute to compile. */
+export function formatTarget({ name, flags }: Target, format: string): Target {
+  const unpacker = `-DTRD_UNPACKER=${format.toUpperCase()}`;
+  return { name: `${name}-${format}`, folder: "quantized", flags: [...flags, unpacker] };
 }

@@ -67,9 +67,12 @@ typedef enum {
 
 // ---- Weights ----
 
+typedef struct trd_format_kernels trd_format_kernels;
+
 // `experts` matrices of [columns, depth], one after another, each a run of panels.
 typedef struct {
   const uint8_t *panels;
+  const trd_format_kernels *kernels;
   int32_t format;
   int32_t columns;
   int32_t depth;
@@ -278,8 +281,14 @@ typedef struct trd_kernels trd_kernels;
 // A thread pool with one set of kernels. It runs one slow call at a time.
 typedef struct trd_engine trd_engine;
 
-// The one export of each instruction set's library. Call it only if the CPU supports that set.
+// An instruction set's library exports these two, and the library of a quantized format the second,
+// which is null for a format that it lacks. Call them only if the CPU supports the instruction set.
 TRD_API const trd_kernels *trd_kernel_table(void);
+TRD_API const trd_format_kernels *trd_format_table(int32_t format);
+
+// Keeps the library that holds `address` in memory for good. Deno unloads libraries as it exits,
+// which would crash a thread that still runs in one.
+TRD_API void trd_keep_loaded(const void *address);
 
 TRD_API int32_t trd_cpu_supports(int32_t isa);
 

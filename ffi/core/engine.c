@@ -26,6 +26,8 @@ trd_engine *trd_engine_create(const trd_kernels *kernels, int32_t threads) {
   if (threads < 1 || threads > TRD_MAX_THREADS) return NULL;
   trd_engine *engine = calloc(1, sizeof *engine);
   if (!engine) return NULL;
+  trd_keep_loaded((const void *)trd_engine_create);
+  trd_keep_loaded(kernels);
   engine->kernels = kernels;
   engine->threads = threads;
   engine->scratch = trd_allocate(scratch_bytes(threads));

@@ -151,7 +151,7 @@ trd_status trd_run_matmul(const op_call *call) {
   const trd_matrix *matrix = op->targets[0].matrix;
   trd_engine *engine = call->engine;
   const size_t slots = (size_t)call->rows * op->choices;
-  matmul_job job = {engine, op, engine->kernels->formats[matrix->format], .depth = matrix->depth};
+  matmul_job job = {engine, op, matrix->kernels, .depth = matrix->depth};
 
   job.inputs = trd_reserve(&engine->plan, slots * (sizeof(float *) + sizeof(run)) +
                                               sizeof(int) * (2 * slots + matrix->experts + 1));

@@ -4,10 +4,6 @@
 
 #include "../layout.h"
 
-// Keeps the library that holds `address` in memory for good. Deno unloads libraries as it exits,
-// which would crash a thread that still runs in one.
-void trd_keep_loaded(const void *address);
-
 typedef struct trd_thread trd_thread;
 // Null on failure.
 trd_thread *trd_thread_start(void (*entry)(void *), void *argument);

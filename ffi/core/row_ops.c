@@ -20,9 +20,9 @@ static void gather_row(const void *job, size_t row) {
   const trd_matrix *table = op->table;
   const int index = gather_indices(call)[row];
   const int column = index % TRD_PANEL_COLUMNS;
-  call->engine->kernels->formats[table->format]->decode(
-      table->panels + (index - column) * column_bytes(table->format, table->depth), column,
-      table->depth, op->out + row * table->depth);
+  table->kernels->decode(table->panels +
+                             (index - column) * column_bytes(table->format, table->depth),
+                         column, table->depth, op->out + row * table->depth);
 }
 
 trd_status trd_run_gather(const op_call *call) {

@@ -115,9 +115,18 @@ INLINE void decode(int format, const uint8_t *panel, int column, int depth, floa
   static void decode_##NAME(const uint8_t *panel, int column, int depth, float *out) {             \
     decode(TRD_FORMAT_##NAME, panel, column, depth, out);                                          \
   }                                                                                                \
-  const trd_format_kernels trd_kernels_##NAME = {TRD_STRIP_COLUMNS, .multiply = multiply_##NAME,   \
-                                                 .decode = decode_##NAME};
+  static const trd_format_kernels NAME = {TRD_STRIP_COLUMNS, .multiply = multiply_##NAME,          \
+                                          .decode = decode_##NAME};
 
 FLOAT_FORMAT(F32)
 FLOAT_FORMAT(F16)
 FLOAT_FORMAT(BF16)
+
+const trd_format_kernels *trd_format_table(int32_t format) {
+  static const trd_format_kernels *const TABLES[TRD_FORMAT_COUNT] = {
+      [TRD_FORMAT_F32] = &F32,
+      [TRD_FORMAT_F16] = &F16,
+      [TRD_FORMAT_BF16] = &BF16,
+  };
+  return TABLES[format];
+}

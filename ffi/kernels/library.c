@@ -1,10 +1,7 @@
 #include "library.h"
 
-#define FORMAT_ENTRY(NAME) [TRD_FORMAT_##NAME] = &trd_kernels_##NAME,
-
 const trd_kernels *trd_kernel_table(void) {
   static const trd_kernels TABLE = {
-      .formats = {ALL_FORMATS(FORMAT_ENTRY)},
       .attend = trd_attend_rows,
       .norm = trd_norm_row,
       .stage = trd_apply_stage,

@@ -4,15 +4,6 @@
 
 #include "../kernels.h"
 
-#define BLOCK_FORMATS(X) X(Q8_0) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(MXFP4)
-#define SUPER_BLOCK_FORMATS(X) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(TQ1_0) X(TQ2_0)
-#define ALL_FORMATS(X)                                                                             \
-  X(F32) X(F16) X(BF16) BLOCK_FORMATS(X)                                                           \
-  SUPER_BLOCK_FORMATS(X)
-
-#define DECLARE_FORMAT(NAME) extern const trd_format_kernels trd_kernels_##NAME;
-ALL_FORMATS(DECLARE_FORMAT)
-
 // Float weights in panels of 16 columns. Weight k of a panel lies k * k_bytes into it.
 typedef struct {
   const uint8_t *bytes;

@@ -40,7 +40,11 @@ typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 typedef int16_t vs __attribute__((vector_size(4 * LANES)));
 typedef uint16_t vh __attribute__((vector_size(4 * LANES)));
 
-#ifdef __clang__
+#if LANES == 4 && !defined(TRD_NEON)
+// Plain C calls a function for each product, so unrolling would only slow its build.
+#define UNROLL
+#define ROLLED
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #define ROLLED _Pragma("clang loop unroll(disable)")
 #else

@@ -30,6 +30,8 @@ export interface Executor {
   readonly limits: StepLimits;
   /** The size of a page of each table. */
   readonly pageBytes: readonly number[];
+  /** An executor for another program over the same weights. This one must outlive it. */
+  derive(program: Program, limits: StepLimits): Executor;
   /** A new page, empty or a copy of another. */
   createPage(table: number, copyOf?: Page): Page;
   freePage(page: Page): void;

@@ -117,11 +117,19 @@ export class Interpreter implements Executor {
   readonly #round: (value: number) => number;
   readonly #weights = new Map<Matrix, Float32Array[]>();
 
-  constructor(readonly program: Program, readonly limits: StepLimits, cacheType: CacheType) {
+  constructor(
+    readonly program: Program,
+    readonly limits: StepLimits,
+    readonly cacheType: CacheType,
+  ) {
     this.#round = cacheType === "f16" ? Math.f16round : fround;
     this.pageBytes = program.tables.map(({ layers }) =>
       2 * 8 * PAGE_TOKENS * sum(layers.map(({ heads, headWidth }) => heads * headWidth))
     );
+  }
+
+  derive(program: Program, limits: StepLimits): Interpreter {
+    return new Interpreter(program, limits, this.cacheType);
   }
 
   createPage(table: number, copyOf?: Page): PlainPage {

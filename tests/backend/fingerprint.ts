@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { CpuDevice } from "../../src/backend/cpu/device.ts";
 import { CpuExecutor } from "../../src/backend/cpu/executor.ts";
 import { Engine } from "../../src/engine/engine.ts";
+import { WEIGHT_FORMATS } from "../../src/graph/tensor.ts";
 import { openModel } from "../../src/tasks/open_model.ts";
 import { OP_CASES } from "./op_cases.ts";
 import { runCase } from "./run_case.ts";
@@ -31,6 +32,7 @@ async function hashOfModel(device, name, quantize) {
 }
 
 export async function fingerprint(device) {
+  await device.formatTables(WEIGHT_FORMATS);
   const hashes = {};
   for (const opCase of OP_CASES) hashes[opCase.name] = await runCase(device, opCase);
   for (const [name, quantize] of MODELS) hashes[name] = await hashOfModel(device, name, quantize);

@@ -1,8 +1,9 @@
 import { FORMAT, ISA, LIMIT, STATUS } from "../../../ffi/bindings.ts";
-import { type Core, openCore, openKernels } from "../../../ffi/library.ts";
+import { type Core, type Kernels, openCore, openKernels } from "../../../ffi/library.ts";
 import { type Isa, ISA_FLAGS, kernelTarget, type Target } from "../../../ffi/targets.ts";
 import { TroodonError } from "../../errors.ts";
 import { rowBytes } from "../../formats/block_formats.ts";
+import type { WeightFormat } from "../../graph/tensor.ts";
 import type { SlowOptions } from "../../progress.ts";
 import type { Reductions } from "../../sampling/reductions.ts";
 import { availableMemory, defaultThreads, type ReadSystemFile } from "./machine.ts";
@@ -43,15 +44,19 @@ export function cString(text: string): Uint8Array<ArrayBuffer> {
 
 /** A pool of threads with the kernels of one instruction set. */
 export class CpuDevice implements Reductions {
+  readonly #kernels: Kernels;
+  readonly #formatTables = new Map<WeightFormat, bigint>();
   #engine: Deno.PointerValue;
+  #running: Promise<unknown> | undefined;
 
   private constructor(
     readonly core: Core,
-    kernels: Deno.PointerValue,
+    kernels: Kernels,
     readonly isa: Isa,
     readonly threads: number,
   ) {
-    this.#engine = core.trd_engine_create(kernels, threads);
+    this.#kernels = kernels;
+    this.#engine = core.trd_engine_create(kernels.table, threads);
     if (!this.#engine) throw noMemory(`${threads} threads`);
   }
 
@@ -87,10 +92,38 @@ export class CpuDevice implements Reductions {
     return allowed.state === "granted" ? Deno.systemMemoryInfo().total : Infinity;
   }
 
-  /** Makes one slow call, which {@link cancel} can stop. False if it did. */
-  async call(start: (engine: Deno.PointerObject) => Promise<number>): Promise<boolean> {
-    this.core.trd_set_cancelled(this.engine, 0);
-    const status = await start(this.engine);
+  /** The address of each format's kernels. What has not been built yet is built side by side. */
+  async formatTables(
+    formats: readonly WeightFormat[],
+    options?: SlowOptions,
+  ): Promise<ReadonlyMap<WeightFormat, bigint>> {
+    const queue = new Set(formats).difference(this.#formatTables).values();
+    const outcomes = await Promise.allSettled(
+      Array.from({ length: navigator.hardwareConcurrency }, async () => {
+        for (const format of queue) {
+          const table = await this.#kernels.formatTable(format, options);
+          this.core.trd_keep_loaded(table);
+          this.#formatTables.set(format, Deno.UnsafePointer.value(table));
+        }
+      }),
+    );
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    return this.#formatTables;
+  }
+
+  /** Makes one slow call, after any that is running. False if `signal` stopped it. */
+  async call(
+    start: (engine: Deno.PointerObject) => Promise<number>,
+    signal?: AbortSignal,
+  ): Promise<boolean> {
+    while (this.#running) await this.#running;
+    const cancel = () => this.core.trd_set_cancelled(this.engine, 1);
+    this.core.trd_set_cancelled(this.engine, Number(signal?.aborted ?? false));
+    signal?.addEventListener("abort", cancel);
+    const status = await (this.#running = start(this.engine).finally(() => {
+      signal?.removeEventListener("abort", cancel);
+      this.#running = undefined;
+    }));
     if (status === STATUS.no_memory) throw noMemory("working memory");
     if (status === STATUS.read_failed) {
       throw new TroodonError("io", "Cannot read the weights: a file changed or became unreadable");
@@ -100,10 +133,6 @@ export class CpuDevice implements Reductions {
       throw new TroodonError("invalid_argument", `Cannot run the step: ${why}`);
     }
     return status === STATUS.ok;
-  }
-
-  cancel(): void {
-    this.core.trd_set_cancelled(this.engine, 1);
   }
 
   /** Whole blocks of `values`, as GGUF stores `format`. */

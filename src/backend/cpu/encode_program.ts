@@ -2,14 +2,15 @@
 import * as c from "../../../ffi/bindings.ts";
 import type { CacheType } from "../../graph/executor.ts";
 import type { Instruction, Program } from "../../graph/program.ts";
-import type { KvLayer, Matrix, Tensor, Vector } from "../../graph/tensor.ts";
+import type { KvLayer, Tensor, Vector } from "../../graph/tensor.ts";
 import { layerBytes } from "./layout.ts";
 import type { StructHeap } from "./struct_heap.ts";
+import type { CpuWeights } from "./weights.ts";
 
 /** The native address of everything that an op refers to. */
 interface Addresses {
   tensor(tensor: Tensor): bigint;
-  readonly matrices: ReadonlyMap<Matrix, bigint>;
+  readonly weights: CpuWeights;
   readonly layers: ReadonlyMap<KvLayer, bigint>;
 }
 
@@ -32,17 +33,17 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
   const { width } = results[0];
   const out = at.tensor(results[0]);
   const common = { in: first, out, width };
-  const vector = (values?: Vector) => values && heap.copy(values.read());
+  const vector = (values?: Vector) => values && at.weights.vector(values);
   // Routes and angles are the second input, and hold two values for each choice or pair.
   const halfOfSecond = (inputs[1]?.width ?? 2) / 2;
   switch (op.kind) {
     case "gather":
-      return heap.struct(c.GATHER, { ...op, table: at.matrices.get(op.table), out });
+      return heap.struct(c.GATHER, { ...op, table: at.weights.matrix(op.table), out });
     case "pick":
       return heap.struct(c.PICK, common);
     case "matmul": {
       const targets = op.targets.map(({ matrix, bias }, i) => ({
-        matrix: at.matrices.get(matrix),
+        matrix: at.weights.matrix(matrix),
         bias: vector(bias),
         out: at.tensor(results[i]),
       }));

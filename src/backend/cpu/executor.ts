@@ -7,10 +7,10 @@ import type { Program } from "../../graph/program.ts";
 import type { Tensor } from "../../graph/tensor.ts";
 import type { CpuDevice } from "./device.ts";
 import { encodeProgram } from "./encode_program.ts";
-import { pageBytes, weightBytes } from "./layout.ts";
-import { loadWeights, type LoadWeightsOptions } from "./load_weights.ts";
+import { pageBytes } from "./layout.ts";
 import { NativeMemory } from "./native_memory.ts";
 import { StructHeap } from "./struct_heap.ts";
+import { CpuWeights, type LoadWeightsOptions } from "./weights.ts";
 
 export interface ExecutorOptions extends LoadWeightsOptions {
   readonly limits: StepLimits;
@@ -24,21 +24,37 @@ export class CpuExecutor implements Executor {
   readonly limits: StepLimits;
   readonly pageBytes: readonly number[];
   readonly #device: CpuDevice;
+  readonly #weights: CpuWeights;
+  readonly #cacheType: CacheType;
   readonly #plan: MemoryPlan;
-  readonly #programHeap: StructHeap;
   readonly #stepHeap: StructHeap;
-  readonly #owned = new Set<NativeMemory>();
+  readonly #owned = new Set<{ free(): void }>();
   readonly #activations: NativeMemory;
-  #ops = 0n;
+  readonly #ops: bigint;
+  #stopper = new AbortController();
 
-  private constructor(device: CpuDevice, readonly program: Program, options: ExecutorOptions) {
+  private constructor(
+    device: CpuDevice,
+    weights: CpuWeights,
+    readonly program: Program,
+    { limits, cacheType, keep }: ExecutorOptions,
+  ) {
     this.#device = device;
-    this.limits = options.limits;
-    this.pageBytes = pageBytes(program, options.cacheType);
-    this.#plan = planMemory(program, options.limits, options.keep);
-    this.#programHeap = new StructHeap(device.core);
-    this.#stepHeap = new StructHeap(device.core);
-    this.#activations = this.#allocate(this.#plan.bytes);
+    this.#weights = weights;
+    this.#cacheType = cacheType;
+    this.limits = limits;
+    this.pageBytes = pageBytes(program, cacheType);
+    this.#plan = planMemory(program, limits, keep);
+    this.#stepHeap = this.#own(new StructHeap(device.core));
+    this.#activations = this.#own(new NativeMemory(device.core, this.#plan.bytes));
+    const tensor = (of: Tensor) => this.#activations.address + BigInt(this.#plan.offsets.get(of)!);
+    try {
+      const heap = this.#own(new StructHeap(device.core));
+      this.#ops = encodeProgram(heap, program, cacheType, { weights, tensor });
+    } catch (error) {
+      this.dispose();
+      throw error;
+    }
   }
 
   /** Reads the program's weights. The device must outlive the executor. */
@@ -47,23 +63,25 @@ export class CpuExecutor implements Executor {
     program: Program,
     options: ExecutorOptions,
   ): Promise<CpuExecutor> {
-    const executor = new CpuExecutor(device, program, options);
+    const weights = new CpuWeights(device, program);
     try {
-      const heap = executor.#programHeap;
-      const { address } = executor.#allocate(weightBytes(program));
-      const matrices = await loadWeights(device, heap, program.matrices, address, options);
-      const tensor = (of: Tensor) =>
-        executor.#activations.address + BigInt(executor.#plan.offsets.get(of)!);
-      executor.#ops = encodeProgram(heap, program, options.cacheType, { matrices, tensor });
+      await weights.load(options);
+      const executor = new CpuExecutor(device, weights, program, options);
+      executor.#own(weights);
       return executor;
     } catch (error) {
-      executor.dispose();
+      weights.free();
       throw error;
     }
   }
 
+  derive(program: Program, limits: StepLimits): CpuExecutor {
+    const options = { limits, cacheType: this.#cacheType };
+    return new CpuExecutor(this.#device, this.#weights, program, options);
+  }
+
   createPage(table: number, copyOf?: Page): Page {
-    const page = this.#allocate(this.pageBytes[table]);
+    const page = this.#own(new NativeMemory(this.#device.core, this.pageBytes[table]));
     if (copyOf) new Uint8Array(page.buffer).set(new Uint8Array((copyOf as NativeMemory).buffer));
     return page;
   }
@@ -104,8 +122,10 @@ export class CpuExecutor implements Executor {
       outputs: heap.copy(Int32Array.from(outputs)),
       outputCount: outputs.length,
     });
-    const finished = await this.#device.call((engine) =>
-      this.#device.core.trd_run(engine, Deno.UnsafePointer.create(step))
+    if (this.#stopper.signal.aborted) this.#stopper = new AbortController();
+    const finished = await this.#device.call(
+      (engine) => this.#device.core.trd_run(engine, Deno.UnsafePointer.create(step)),
+      this.#stopper.signal,
     );
     return finished ? this.view(this.program.result, outputs.length) : undefined;
   }
@@ -117,18 +137,15 @@ export class CpuExecutor implements Executor {
   }
 
   cancel(): void {
-    this.#device.cancel();
+    this.#stopper.abort();
   }
 
   dispose(): void {
     for (const memory of this.#owned) memory.free();
     this.#owned.clear();
-    this.#programHeap.free();
-    this.#stepHeap.free();
   }
 
-  #allocate(bytes: number): NativeMemory {
-    const memory = new NativeMemory(this.#device.core, bytes);
+  #own<T extends { free(): void }>(memory: T): T {
     this.#owned.add(memory);
     return memory;
   }

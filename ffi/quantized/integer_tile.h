@@ -63,7 +63,8 @@ INLINE int prefetch_distance(const unpacker *u) {
 INLINE void prefetch_span(const unpacker *u, weights w, int span) {
   const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32);
   UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
-    const uint8_t *ahead = w.panels + panel * w.panel_bytes + span * bytes + prefetch_distance(u);
+    const uint8_t *ahead =
+        w.panels + panel * w.panel_bytes + (size_t)span * bytes + prefetch_distance(u);
     UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(ahead + line);
   }
 }
@@ -250,7 +251,7 @@ INLINE void multiply(const unpacker *u, const trd_product *p) {
   // A single tile's chunks are contiguous, so it can take them all at once.
   const int chunk = p->rows <= TILE_ROWS ? total : chunk_blocks(u);
   const int staged_rows = p->rows < STAGE_ROWS ? 0 : p->rows - p->rows % TILE_ROWS;
-  const int tiles = TILE_COLUMNS == TRD_STRIP_COLUMNS ? 1 : p->columns / TILE_COLUMNS;
+  const int tiles = (int)TILE_COLUMNS == TRD_STRIP_COLUMNS ? 1 : p->columns / TILE_COLUMNS;
   for (int first = 0; first < total; first += chunk) {
     const int blocks = min_int(chunk, total - first);
     const weights w = {p->panels + first * panel_block_bytes(u), p->panel_bytes, p->scratch};
@@ -282,20 +283,5 @@ INLINE void decode(const unpacker *u, const uint8_t *panel, int column, int dept
     }
   }
 }
-
-// Defines trd_kernels_NAME from the unpacker NAME.
-#define INTEGER_FORMAT(NAME)                                                                       \
-  static void quantize_##NAME(const float *x, int depth, int row, int rows, uint8_t *codes) {      \
-    quantize_row(&(NAME), x, depth, row, rows, codes);                                             \
-  }                                                                                                \
-  static void multiply_##NAME(const trd_product *p) { multiply(&(NAME), p); }                      \
-  static void decode_##NAME(const uint8_t *panel, int column, int depth, float *out) {             \
-    decode(&(NAME), panel, column, depth, out);                                                    \
-  }                                                                                                \
-  static size_t row_bytes_##NAME(int depth) {                                                      \
-    return depth / block_weights(&(NAME)) * activation_bytes(&(NAME));                             \
-  }                                                                                                \
-  const trd_format_kernels trd_kernels_##NAME = {TILE_COLUMNS, row_bytes_##NAME, quantize_##NAME,  \
-                                                 multiply_##NAME, decode_##NAME};
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef TRD_UNPACKERS_H
 #define TRD_UNPACKERS_H
 
-#include "simd.h"
+#include "../kernels/simd.h"
 
 // One block of the LANES columns of a panel that start at `lane`.
 typedef struct {

@@ -3,8 +3,8 @@
 #ifndef TRD_OPERANDS_H
 #define TRD_OPERANDS_H
 
+#include "../kernels/vector_math.h"
 #include "unpackers.h"
-#include "vector_math.h"
 
 enum {
   TILE_ROWS = 4,

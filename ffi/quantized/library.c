@@ -1,0 +1,23 @@
+// The library of one quantized format: the integer tile around the unpacker that TRD_UNPACKER
+// names.
+#include "integer_tile.h"
+
+static size_t row_bytes(int depth) {
+  return depth / block_weights(&TRD_UNPACKER) * activation_bytes(&TRD_UNPACKER);
+}
+
+static void quantize(const float *x, int depth, int row, int rows, uint8_t *codes) {
+  quantize_row(&TRD_UNPACKER, x, depth, row, rows, codes);
+}
+
+static void multiply_panels(const trd_product *product) { multiply(&TRD_UNPACKER, product); }
+
+static void decode_column(const uint8_t *panel, int column, int depth, float *out) {
+  decode(&TRD_UNPACKER, panel, column, depth, out);
+}
+
+const trd_format_kernels *trd_format_table(int32_t format) {
+  static const trd_format_kernels TABLE = {TILE_COLUMNS, row_bytes, quantize, multiply_panels,
+                                           decode_column};
+  return format == TRD_UNPACKER.format ? &TABLE : NULL;
+}

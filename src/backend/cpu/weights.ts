@@ -1,0 +1,96 @@
+import { FORMAT, MATRIX, SOURCE } from "../../../ffi/bindings.ts";
+import { throwIfAborted } from "../../errors.ts";
+import { rowBytes } from "../../formats/block_formats.ts";
+import type { Program } from "../../graph/program.ts";
+import type { Matrix, Vector } from "../../graph/tensor.ts";
+import type { SlowOptions } from "../../progress.ts";
+import { type CpuDevice, cString } from "./device.ts";
+import { expertBytes, weightBytes } from "./layout.ts";
+import { NativeMemory } from "./native_memory.ts";
+import { type Fields, StructHeap } from "./struct_heap.ts";
+
+const PROGRESS_MILLISECONDS = 100;
+
+export interface LoadWeightsOptions extends SlowOptions {
+  /** What progress reports call the model. */
+  readonly name?: string;
+}
+
+/** A program's weights in native memory. Programs that use some or all of them can share them. */
+export class CpuWeights {
+  readonly #device: CpuDevice;
+  readonly #program: Program;
+  readonly #panels: NativeMemory;
+  readonly #heap: StructHeap;
+  readonly #addresses = new Map<Matrix | Vector, bigint>();
+
+  constructor(device: CpuDevice, program: Program) {
+    this.#device = device;
+    this.#program = program;
+    this.#panels = new NativeMemory(device.core, weightBytes(program));
+    this.#heap = new StructHeap(device.core);
+  }
+
+  /** The address of a matrix's struct. */
+  matrix(matrix: Matrix): bigint {
+    return this.#addresses.get(matrix)!;
+  }
+
+  /** The address of a vector's values, which are read the first time. */
+  vector(vector: Vector): bigint {
+    return this.#addresses.getOrInsertComputed(vector, () => this.#heap.copy(vector.read()));
+  }
+
+  /** Reads the matrices, on all threads. */
+  async load(options: LoadWeightsOptions): Promise<void> {
+    const { matrices } = this.#program;
+    const tables = await this.#device.formatTables(matrices.map(({ format }) => format), options);
+    const paths = [...new Set(matrices.flatMap(({ sources }) => sources.map(({ path }) => path)))];
+    const sources: Fields<typeof SOURCE>[] = [];
+    let panels = this.#panels.address;
+    let total = 0;
+    for (const matrix of matrices) {
+      const { columns, depth, sources: { length: experts } } = matrix;
+      const shape = { format: FORMAT[matrix.format], columns, depth };
+      const fields = { ...shape, panels, experts, kernels: tables.get(matrix.format) };
+      this.#addresses.set(matrix, this.#heap.struct(MATRIX, fields));
+      for (const { path, offset, format, transposedStride = 0 } of matrix.sources) {
+        const stored = { file: paths.indexOf(path), offset, storedFormat: FORMAT[format] };
+        sources.push({ ...shape, ...stored, transposedStride, panels });
+        panels += BigInt(expertBytes(matrix));
+        total += columns * rowBytes(format, depth);
+      }
+    }
+    await this.#read(paths, sources, total, options);
+  }
+
+  free(): void {
+    this.#panels.free();
+    this.#heap.free();
+  }
+
+  async #read(
+    paths: readonly string[],
+    sources: readonly Fields<typeof SOURCE>[],
+    total: number,
+    { name = "weights", onProgress, signal }: LoadWeightsOptions,
+  ): Promise<void> {
+    const [heap, { core, engine }] = [this.#heap, this.#device];
+    const [pathList, sourceList] = [
+      heap.copy(BigUint64Array.from(paths, (path) => heap.copy(cString(path)))),
+      heap.array(SOURCE, sources),
+    ].map(Deno.UnsafePointer.create);
+    const report = (done: number) => onProgress?.({ stage: "load", name, done, total });
+    report(0);
+    const loaded = () => Number(core.trd_bytes_loaded(engine));
+    const timer = onProgress && setInterval(() => report(loaded()), PROGRESS_MILLISECONDS);
+    try {
+      const start = () => core.trd_load(engine, pathList, paths.length, sourceList, sources.length);
+      await this.#device.call(start, signal);
+    } finally {
+      clearInterval(timer);
+    }
+    throwIfAborted(signal);
+    report(total);
+  }
+}
