@@ -36,7 +36,8 @@ export const FORMAT = {
   iq4_xs: 15,
   tq1_0: 16,
   tq2_0: 17,
-  count: 18,
+  int4_rows: 18,
+  count: 19,
 } as const;
 
 export const LIMIT = {
@@ -86,6 +87,13 @@ export const OP_CODE = {
   attend: 8,
   route: 9,
   combine: 10,
+  softmax: 11,
+  slice: 12,
+  controls: 13,
+  taps: 14,
+  sequence_norm: 15,
+  running_mean: 16,
+  slots: 17,
 } as const;
 
 export const GATHER = {
@@ -97,7 +105,7 @@ export const GATHER = {
   },
 } as const;
 
-export const PICK = {
+export const UNARY = {
   bytes: 24,
   fields: {
     in: ["pointer", 0],
@@ -106,12 +114,25 @@ export const PICK = {
   },
 } as const;
 
+export const SLICE = {
+  bytes: 32,
+  fields: {
+    in: ["pointer", 0],
+    out: ["pointer", 8],
+    inWidth: ["i32", 16],
+    width: ["i32", 20],
+    first: ["i32", 24],
+    count: ["i32", 28],
+  },
+} as const;
+
 export const TARGET = {
-  bytes: 24,
+  bytes: 32,
   fields: {
     matrix: ["pointer", 0],
-    bias: ["pointer", 8],
-    out: ["pointer", 16],
+    scale: ["pointer", 8],
+    bias: ["pointer", 16],
+    out: ["pointer", 24],
   },
 } as const;
 
@@ -147,6 +168,10 @@ export const STAGE_KIND = {
   scale: 2,
   silu: 3,
   gelu_tanh: 4,
+  gelu: 5,
+  sigmoid: 6,
+  clamp: 7,
+  count: 8,
 } as const;
 
 export const STAGE = {
@@ -246,6 +271,30 @@ export const COMBINE = {
   },
 } as const;
 
+export const TAPS = {
+  bytes: 32,
+  fields: {
+    in: ["pointer", 0],
+    out: ["pointer", 8],
+    inWidth: ["i32", 16],
+    count: ["i32", 20],
+    dilation: ["i32", 24],
+  },
+} as const;
+
+export const SLOTS = {
+  bytes: 48,
+  fields: {
+    values: ["pointer", 0],
+    writes: ["pointer", 8],
+    reads: ["pointer", 16],
+    order: ["pointer", 24],
+    out: ["pointer", 32],
+    width: ["i32", 40],
+    count: ["i32", 44],
+  },
+} as const;
+
 export const OP = {
   bytes: 16,
   fields: {
@@ -256,12 +305,14 @@ export const OP = {
 } as const;
 
 export const SEGMENT = {
-  bytes: 24,
+  bytes: 32,
   fields: {
     pages: ["pointer", 0],
-    pageCount: ["i32", 8],
-    position: ["i32", 12],
-    length: ["i32", 16],
+    controls: ["pointer", 8],
+    pageCount: ["i32", 16],
+    controlCount: ["i32", 20],
+    position: ["i32", 24],
+    length: ["i32", 28],
   },
 } as const;
 

@@ -56,11 +56,14 @@ typedef struct {
 struct trd_kernels {
   void (*attend)(const trd_attention *attention, void *scratch);
   void (*norm)(const trd_norm *op, const float *x, float *out);
+  void (*sequence_norm)(const trd_norm *op, const float *x, int rows, float *out);
   void (*stage)(const trd_stage *stage, const float *x, const float *operand, int count,
                 float *out);
   void (*rope)(const trd_rope *op, const float *x, const float *angles, float *out);
   // out = fma(x, weight, out)
   void (*accumulate)(const float *x, float weight, int count, float *out);
+  // slot = fma(write, value, (1 - write) * slot), and then out = fma(read, slot, out)
+  void (*remember)(const float *value, float write, float read, int count, float *slot, float *out);
   // The largest value, or NaN if there is one.
   float (*largest)(const float *x, int count);
   // out = exp((x - max) * scale); returns the sum.

@@ -43,6 +43,7 @@ static const trd_block_layout BLOCK_LAYOUTS[TRD_FORMAT_COUNT] = {
     [TRD_FORMAT_IQ4_XS] = {.weights = 256, .bytes = 136, .head = 4},
     [TRD_FORMAT_TQ1_0] = {.weights = 256, .bytes = 54, .tail = 2},
     [TRD_FORMAT_TQ2_0] = {.weights = 256, .bytes = 66, .tail = 2},
+    [TRD_FORMAT_INT4_ROWS] = {.weights = 32, .bytes = 18, .head = 2},
 };
 
 INLINE int min_int(int a, int b) { return a < b ? a : b; }
@@ -51,7 +52,7 @@ INLINE int divide_up(int a, int b) { return (a + b - 1) / b; }
 INLINE int round_up(int a, int b) { return divide_up(a, b) * b; }
 
 INLINE size_t column_bytes(int format, int depth) {
-  return (size_t)(depth / BLOCK_LAYOUTS[format].weights) * BLOCK_LAYOUTS[format].bytes;
+  return (size_t)divide_up(depth, BLOCK_LAYOUTS[format].weights) * BLOCK_LAYOUTS[format].bytes;
 }
 
 // Bytes of one head's keys in a page, and likewise of its values.

@@ -20,6 +20,7 @@ import corePoolH from "./core/pool.h" with { type: "text" };
 import coreProbeC from "./core/probe.c" with { type: "text" };
 import coreReductionsC from "./core/reductions.c" with { type: "text" };
 import coreRowOpsC from "./core/row_ops.c" with { type: "text" };
+import coreSequenceOpsC from "./core/sequence_ops.c" with { type: "text" };
 import coreTrigonometryH from "./core/trigonometry.h" with { type: "text" };
 import kernelsAttentionC from "./kernels/attention.c" with { type: "text" };
 import kernelsConvertC from "./kernels/convert.c" with { type: "text" };
@@ -59,6 +60,7 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "core/probe.c": coreProbeC,
   "core/reductions.c": coreReductionsC,
   "core/row_ops.c": coreRowOpsC,
+  "core/sequence_ops.c": coreSequenceOpsC,
   "core/trigonometry.h": coreTrigonometryH,
   "kernels/attention.c": kernelsAttentionC,
   "kernels/convert.c": kernelsConvertC,

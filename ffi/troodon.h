@@ -51,6 +51,9 @@ typedef enum {
   TRD_FORMAT_IQ4_XS,
   TRD_FORMAT_TQ1_0,
   TRD_FORMAT_TQ2_0,
+  // Codes from -8 to 7 that meet float activations; their scales are the matmul's. In a file they
+  // are nibbles that run on from column to column, and in memory Q4_0 blocks whose d is 1.
+  TRD_FORMAT_INT4_ROWS,
   TRD_FORMAT_COUNT,
 } trd_format;
 
@@ -88,7 +91,7 @@ typedef struct {
   int64_t transposed_stride;
   int32_t file;
   int32_t stored_format;
-  // Differs from `stored_format` only where that is a float format and this has an encoder.
+  // Differs from `stored_format` only for floats that are encoded, and for INT4_ROWS as Q4_0.
   int32_t format;
   int32_t columns;
   int32_t depth;
@@ -108,6 +111,13 @@ typedef enum {
   TRD_OP_ATTEND,
   TRD_OP_ROUTE,
   TRD_OP_COMBINE,
+  TRD_OP_SOFTMAX,
+  TRD_OP_SLICE,
+  TRD_OP_CONTROLS,
+  TRD_OP_TAPS,
+  TRD_OP_SEQUENCE_NORM,
+  TRD_OP_RUNNING_MEAN,
+  TRD_OP_SLOTS,
 } trd_op_code;
 
 // out[r] = the table's column for row r's token, or for its position.
@@ -117,20 +127,36 @@ typedef struct {
   int32_t by_position;
 } trd_gather;
 
-// out[i] = in[outputs[i]]
+// The arguments of the ops that need no more:
+//   PICK           out[i] = in[outputs[i]]
+//   SOFTMAX        out[r] = softmax(in[r])
+//   CONTROLS       out[r] = the controls of row r's segment, or `in` itself if it has none
+//   RUNNING_MEAN   out[r] = the mean of the segment's rows up to r
 typedef struct {
   const float *in;
   float *out;
   int32_t width;
-} trd_pick;
+} trd_unary;
 
+// out[r][i] = in[r][first + i % count]
+typedef struct {
+  const float *in;
+  float *out;
+  int32_t in_width;
+  int32_t width;
+  int32_t first;
+  int32_t count;
+} trd_slice;
+
+// `scale` and `bias` have a value for each column of each expert, and either may be null.
 typedef struct {
   const trd_matrix *matrix;
+  const float *scale;
   const float *bias;
   float *out;
 } trd_target;
 
-// out[r] = matrix * in[r] + bias, for targets that agree in format, depth and experts. With
+// out[r] = matrix * in[r] * scale + bias, for targets that agree in format, depth and experts. With
 // `routes`, a row of `out` holds one product for each chosen expert, and so does a row of `in`
 // if `input_per_choice` is set.
 typedef struct {
@@ -143,7 +169,8 @@ typedef struct {
 } trd_matmul;
 
 // Each `span` values become (x - mean) / sqrt(variance + epsilon) * gain + shift. The mean counts
-// as zero unless `centered` is set, and `shift` may be null.
+// as zero unless `centered` is set, and `shift` may be null. SEQUENCE_NORM takes one mean and one
+// variance from all the rows of a segment.
 typedef struct {
   const float *in;
   const float *gain;
@@ -161,6 +188,10 @@ typedef enum {
   TRD_STAGE_SCALE,
   TRD_STAGE_SILU,
   TRD_STAGE_GELU_TANH,
+  TRD_STAGE_GELU,
+  TRD_STAGE_SIGMOID,
+  TRD_STAGE_CLAMP,
+  TRD_STAGE_COUNT,
 } trd_stage_kind;
 
 typedef struct {
@@ -243,6 +274,28 @@ typedef struct {
   int32_t choices;
 } trd_combine;
 
+// What a causal convolution multiplies: out[r][i * count + j] = in[r - (count - 1 - j) *
+// dilation][i], or zero where that is before the segment.
+typedef struct {
+  const float *in;
+  float *out;
+  int32_t in_width;
+  int32_t count;
+  int32_t dilation;
+} trd_taps;
+
+// A memory of `count` slots, zero at the start of each segment. Row by row, slot s moves towards
+// values[r] by the share writes[r][order[r][s]], and out[r] = the sum of reads[r][s] * slot s.
+typedef struct {
+  const float *values;
+  const float *writes;
+  const float *reads;
+  const float *order;
+  float *out;
+  int32_t width;
+  int32_t count;
+} trd_slots;
+
 typedef struct {
   // The struct that `code` names.
   const void *arguments;
@@ -257,7 +310,9 @@ typedef struct {
 typedef struct {
   // [tables][page_count], by position. A page that no query can see may be null.
   uint8_t *const *pages;
+  const float *controls;
   int32_t page_count;
+  int32_t control_count;
   int32_t position;
   int32_t length;
 } trd_segment;

@@ -69,12 +69,24 @@ void trd_each_row(trd_engine *engine, void (*visit)(const void *job, size_t row)
 
 int32_t trd_run(trd_engine *engine, const trd_step *step) {
   static trd_status (*const RUN[])(const op_call *) = {
-      [TRD_OP_GATHER] = trd_run_gather,   [TRD_OP_PICK] = trd_run_pick,
-      [TRD_OP_MATMUL] = trd_run_matmul,   [TRD_OP_NORM] = trd_run_norm,
-      [TRD_OP_MAP] = trd_run_map,         [TRD_OP_ANGLES] = trd_run_angles,
-      [TRD_OP_ROPE] = trd_run_rope,       [TRD_OP_KV_WRITE] = trd_run_kv_write,
-      [TRD_OP_ATTEND] = trd_run_attend,   [TRD_OP_ROUTE] = trd_run_route,
+      [TRD_OP_GATHER] = trd_run_gather,
+      [TRD_OP_PICK] = trd_run_pick,
+      [TRD_OP_MATMUL] = trd_run_matmul,
+      [TRD_OP_NORM] = trd_run_norm,
+      [TRD_OP_MAP] = trd_run_map,
+      [TRD_OP_ANGLES] = trd_run_angles,
+      [TRD_OP_ROPE] = trd_run_rope,
+      [TRD_OP_KV_WRITE] = trd_run_kv_write,
+      [TRD_OP_ATTEND] = trd_run_attend,
+      [TRD_OP_ROUTE] = trd_run_route,
       [TRD_OP_COMBINE] = trd_run_combine,
+      [TRD_OP_SOFTMAX] = trd_run_softmax,
+      [TRD_OP_SLICE] = trd_run_slice,
+      [TRD_OP_CONTROLS] = trd_run_controls,
+      [TRD_OP_TAPS] = trd_run_taps,
+      [TRD_OP_SEQUENCE_NORM] = trd_run_sequence_norm,
+      [TRD_OP_RUNNING_MEAN] = trd_run_running_mean,
+      [TRD_OP_SLOTS] = trd_run_slots,
   };
   for (const trd_op *op = step->ops; op < step->ops + step->op_count; op++) {
     if (engine->cancelled) return TRD_STATUS_CANCELLED;

@@ -57,6 +57,13 @@ trd_status trd_run_kv_write(const op_call *call);
 trd_status trd_run_attend(const op_call *call);
 trd_status trd_run_route(const op_call *call);
 trd_status trd_run_combine(const op_call *call);
+trd_status trd_run_softmax(const op_call *call);
+trd_status trd_run_slice(const op_call *call);
+trd_status trd_run_controls(const op_call *call);
+trd_status trd_run_taps(const op_call *call);
+trd_status trd_run_sequence_norm(const op_call *call);
+trd_status trd_run_running_mean(const op_call *call);
+trd_status trd_run_slots(const op_call *call);
 
 // Writes `count` floats, a whole number of blocks, as GGUF stores `format`.
 void trd_encode_blocks(const trd_kernels *kernels, const float *x, int count, int format,

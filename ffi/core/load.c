@@ -85,6 +85,33 @@ static bool read_transposed(trd_file file, const trd_source *source, int first, 
   return true;
 }
 
+// Reads running nibbles as Q4_0 blocks whose d is 1. `first` is even, so it starts on a whole byte.
+static bool read_nibbles(trd_file file, const trd_source *source, int first, int count,
+                         uint8_t *nibbles, uint8_t *out) {
+  const size_t depth = source->depth;
+  const int64_t offset = source->offset + (int64_t)(first * depth / 2);
+  if (!trd_file_read(file, offset, (count * depth + 1) / 2, nibbles)) return false;
+  for (size_t column = 0; column < (size_t)count; column++) {
+    for (size_t block = 0; block < depth; block += 32, out += 18) {
+      memcpy(out, (uint8_t[18]){0x00, 0x3c}, 18);
+      for (size_t i = 0, at = column * depth + block; i < 32 && block + i < depth; i++, at++) {
+        out[2 + i % 16] |= (nibbles[at / 2] >> at % 2 * 4 & 15) << i / 16 * 4;
+      }
+    }
+  }
+  return true;
+}
+
+static bool read_columns(trd_file file, const trd_source *source, int first, int count,
+                         uint8_t *spare, uint8_t *out) {
+  if (source->stored_format == TRD_FORMAT_INT4_ROWS) {
+    return read_nibbles(file, source, first, count, spare, out);
+  }
+  if (source->transposed_stride) return read_transposed(file, source, first, count, out);
+  const size_t stride = column_bytes(source->stored_format, source->depth);
+  return trd_file_read(file, source->offset + (int64_t)(first * stride), count * stride, out);
+}
+
 // Converts 16 columns. `buffer` has room for one column of floats and then for the result.
 static const uint8_t *convert_panel(const trd_kernels *kernels, const trd_source *source,
                                     const uint8_t *stored, float *buffer) {
@@ -105,20 +132,18 @@ static trd_status load_columns(const load_job *job, const trd_source *source, in
   const size_t padded = round_up(count, TRD_PANEL_COLUMNS);
   uint8_t *stored = trd_reserve(&buffers->stored, padded * stored_stride);
   float *converted =
-      trd_reserve(&buffers->converted, sizeof(float) * source->depth + TRD_PANEL_COLUMNS * stride);
+      trd_reserve(&buffers->converted, sizeof(float) * source->depth + TASK_COLUMNS * stride);
   if (!stored || !converted) return TRD_STATUS_NO_MEMORY;
 
-  const trd_file file = job->files[source->file];
-  const bool whole = source->transposed_stride
-                         ? read_transposed(file, source, first, count, stored)
-                         : trd_file_read(file, source->offset + (int64_t)(first * stored_stride),
-                                         count * stored_stride, stored);
-  if (!whole) return TRD_STATUS_READ_FAILED;
+  if (!read_columns(job->files[source->file], source, first, count, (uint8_t *)converted, stored)) {
+    return TRD_STATUS_READ_FAILED;
+  }
   memset(stored + count * stored_stride, 0, (padded - count) * stored_stride);
 
   for (size_t column = 0; column < padded; column += TRD_PANEL_COLUMNS) {
     const uint8_t *blocks = stored + column * stored_stride;
-    if (source->format != source->stored_format) {
+    if (source->format != source->stored_format &&
+        BLOCK_LAYOUTS[source->stored_format].weights == 1) {
       blocks = convert_panel(job->engine->kernels, source, blocks, converted);
     }
     pack_panel(blocks, source->format, stride, source->panels + (first + column) * stride);

@@ -79,14 +79,25 @@ static int count_tasks(const trd_matmul *op, int task_columns) {
 
 // Copies one panel's sums, which are those of the columns from `first` on, to the result.
 static void write_panel(const matmul_job *job, const run *own, const trd_target *target, int first,
-                        const float *sums) {
+                        float *sums) {
   const size_t columns = target->matrix->columns;
   const int count = min_int(TRD_PANEL_COLUMNS, (int)columns - first);
-  for (int row = 0; count > 0 && row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
+  if (count <= 0) return;
+  const size_t at = own->expert * columns + first;
+  float padded[2][TRD_PANEL_COLUMNS] = {0};
+  const float *scale =
+      target->scale ? memcpy(padded[0], target->scale + at, sizeof(float) * count) : NULL;
+  const float *bias =
+      target->bias ? memcpy(padded[1], target->bias + at, sizeof(float) * count) : NULL;
+  for (int row = 0; row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
     float *out = target->out + job->results[own->first_slot + row] * columns + first;
-    if (target->bias) {
-      for (int i = 0; i < count; i++) out[i] = sums[i] + target->bias[first + i];
-    } else if (count == TRD_PANEL_COLUMNS) {
+    if (scale) {
+      for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] *= scale[i];
+    }
+    if (bias) {
+      for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] += bias[i];
+    }
+    if (count == TRD_PANEL_COLUMNS) {
       memcpy(out, sums, sizeof(float) * TRD_PANEL_COLUMNS);
     } else {
       memcpy(out, sums, sizeof(float) * count);

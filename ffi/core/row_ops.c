@@ -35,7 +35,7 @@ trd_status trd_run_gather(const op_call *call) {
 }
 
 trd_status trd_run_pick(const op_call *call) {
-  const trd_pick *op = call->arguments;
+  const trd_unary *op = call->arguments;
   for (size_t i = 0, width = op->width; i < (size_t)call->rows; i++) {
     const int row = call->step->outputs[i];
     if (row < 0 || row >= call->step->rows) return TRD_STATUS_BAD_STEP;
@@ -103,4 +103,31 @@ static void rope_row(const void *job, size_t row) {
 
 trd_status trd_run_rope(const op_call *call) {
   return each_row(call, rope_row, ((const trd_rope *)call->arguments)->width);
+}
+
+static void softmax_row(const void *job, size_t row) {
+  const op_call *call = job;
+  const trd_unary *op = call->arguments;
+  const trd_kernels *kernels = call->engine->kernels;
+  const float *x = op->in + row * op->width;
+  float *out = op->out + row * op->width;
+  const float total = kernels->exponentiate(x, op->width, kernels->largest(x, op->width), 1, out);
+  for (int i = 0; i < op->width; i++) out[i] /= total;
+}
+
+trd_status trd_run_softmax(const op_call *call) {
+  return each_row(call, softmax_row, ((const trd_unary *)call->arguments)->width);
+}
+
+static void slice_row(const void *job, size_t row) {
+  const trd_slice *op = ((const op_call *)job)->arguments;
+  float *out = op->out + row * op->width;
+  memcpy(out, op->in + row * op->in_width + op->first, sizeof(float) * op->count);
+  for (int done = op->count; done < op->width; done *= 2) {
+    memcpy(out + done, out, sizeof(float) * min_int(done, op->width - done));
+  }
+}
+
+trd_status trd_run_slice(const op_call *call) {
+  return each_row(call, slice_row, ((const trd_slice *)call->arguments)->width);
 }

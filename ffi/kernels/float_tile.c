@@ -87,17 +87,47 @@ void trd_float_product(const trd_float_panels *w, const float *const *x, int row
   if (w->format == TRD_FORMAT_BF16) sweep_rows(job, TRD_FORMAT_BF16, rows);
 }
 
+// Unpacks whole blocks of INT4_ROWS into panels of float32, which every row then passes over.
+static trd_float_panels widen_int4(const trd_product *p, int first, int panels, int from,
+                                   int depth) {
+  const size_t block_bytes = column_bytes(TRD_FORMAT_INT4_ROWS, 32) * TRD_PANEL_COLUMNS;
+  const size_t blocks = divide_up(depth, 32);
+  vf *out = p->scratch;
+  for (int panel = first; panel < first + panels; panel++) {
+    const uint8_t *block = p->panels + panel * p->panel_bytes + from / 32 * block_bytes;
+    for (size_t b = 0; b < blocks; b++, block += block_bytes, out += (size_t)32 * PANEL_VECTORS) {
+      for (size_t word = 0; word < (size_t)4 * PANEL_VECTORS; word++) {
+        const uint8_t *at = block + (size_t)2 * TRD_PANEL_COLUMNS + word * sizeof(vi);
+        __builtin_prefetch(at + PREFETCH_BYTES);
+        // Flipping a nibble's top bit makes it code - 8 in two's complement.
+        const vu nibbles = (vu)load_int(at) ^ 0x88888888;
+        UNROLL for (int i = 0; i < 8; i++) {
+          const size_t k = word / PANEL_VECTORS * 4 + i / 2 + (size_t)i % 2 * 16;
+          out[k * PANEL_VECTORS + word % PANEL_VECTORS] =
+              to_float((vi)(nibbles << (28 - 4 * i)) >> 28);
+        }
+      }
+    }
+  }
+  const size_t k_bytes = sizeof(vf) * PANEL_VECTORS;
+  return (trd_float_panels){p->scratch, k_bytes, 32 * blocks * k_bytes, TRD_FORMAT_F32, panels};
+}
+
 static void multiply(int format, const trd_product *p) {
-  const size_t k_bytes = column_bytes(format, TRD_PANEL_COLUMNS);
-  const bool single_pass = p->rows <= FLOAT_ROWS;
+  const bool is_packed = format == TRD_FORMAT_INT4_ROWS;
+  const size_t k_bytes = column_bytes(is_packed ? TRD_FORMAT_F32 : format, TRD_PANEL_COLUMNS);
+  const bool single_pass = p->rows <= FLOAT_ROWS && !is_packed;
   const int panels = single_pass ? STRIP_PANELS : tile_panels(FLOAT_ROWS);
   const int chunk = single_pass ? p->depth : CHUNK_BYTES / (panels * (int)k_bytes);
-  trd_float_panels w = {NULL, k_bytes, p->panel_bytes, format, panels};
   for (int from = 0; from < p->depth; from += chunk) {
+    const int depth = min_int(chunk, p->depth - from);
     for (int panel = 0; panel < STRIP_PANELS; panel += panels) {
-      w.bytes = p->panels + panel * w.panel_bytes + from * k_bytes;
-      trd_float_product(&w, p->x, p->rows, from, min_int(chunk, p->depth - from),
-                        p->sums + (size_t)panel * TRD_PANEL_COLUMNS, TRD_STRIP_COLUMNS);
+      const trd_float_panels w =
+          is_packed ? widen_int4(p, panel, panels, from, depth)
+                    : (trd_float_panels){p->panels + panel * p->panel_bytes + from * k_bytes,
+                                         k_bytes, p->panel_bytes, format, panels};
+      trd_float_product(&w, p->x, p->rows, from, depth, p->sums + (size_t)panel * TRD_PANEL_COLUMNS,
+                        TRD_STRIP_COLUMNS);
     }
   }
 }
@@ -122,11 +152,15 @@ FLOAT_FORMAT(F32)
 FLOAT_FORMAT(F16)
 FLOAT_FORMAT(BF16)
 
+static void multiply_int4(const trd_product *p) { multiply(TRD_FORMAT_INT4_ROWS, p); }
+static const trd_format_kernels INT4_ROWS = {TRD_STRIP_COLUMNS, .multiply = multiply_int4};
+
 const trd_format_kernels *trd_format_table(int32_t format) {
   static const trd_format_kernels *const TABLES[TRD_FORMAT_COUNT] = {
       [TRD_FORMAT_F32] = &F32,
       [TRD_FORMAT_F16] = &F16,
       [TRD_FORMAT_BF16] = &BF16,
+      [TRD_FORMAT_INT4_ROWS] = &INT4_ROWS,
   };
   return TABLES[format];
 }

@@ -4,9 +4,11 @@ const trd_kernels *trd_kernel_table(void) {
   static const trd_kernels TABLE = {
       .attend = trd_attend_rows,
       .norm = trd_norm_row,
+      .sequence_norm = trd_norm_rows,
       .stage = trd_apply_stage,
       .rope = trd_rope_row,
       .accumulate = trd_accumulate,
+      .remember = trd_remember,
       .largest = trd_largest,
       .exponentiate = trd_exponentiate,
       .widen = trd_widen,

@@ -19,10 +19,12 @@ void trd_float_product(const trd_float_panels *w, const float *const *x, int row
 
 void trd_attend_rows(const trd_attention *attention, void *scratch);
 void trd_norm_row(const trd_norm *op, const float *x, float *out);
+void trd_norm_rows(const trd_norm *op, const float *x, int rows, float *out);
 void trd_apply_stage(const trd_stage *stage, const float *x, const float *operand, int count,
                      float *out);
 void trd_rope_row(const trd_rope *op, const float *x, const float *angles, float *out);
 void trd_accumulate(const float *x, float weight, int count, float *out);
+void trd_remember(const float *value, float write, float read, int count, float *slot, float *out);
 float trd_largest(const float *x, int count);
 float trd_exponentiate(const float *x, int count, float max, float scale, float *out);
 void trd_widen(const uint8_t *stored, int format, int count, float *out);

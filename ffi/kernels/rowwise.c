@@ -17,18 +17,35 @@ INLINE float sum_deviations(const float *x, int count, float mean, bool squared)
   return total_of(sum);
 }
 
+INLINE void normalize(const trd_norm *op, const float *x, float mean, float variance, float *out) {
+  const float scale = 1 / sqrtf(variance + op->epsilon);
+  for (int i = 0, span = op->span; i < span; i += LANES) {
+    const int left = span - i;
+    vf y = (load_some(x + i, left, 0) - mean) * scale * load_some(op->gain + i, left, 0);
+    if (op->shift) y += load_some(op->shift + i, left, 0);
+    store_some(out + i, left, y);
+  }
+}
+
 void trd_norm_row(const trd_norm *op, const float *x, float *out) {
   const int span = op->span;
   for (int first = 0; first < op->width; first += span, x += span, out += span) {
     const float mean = op->centered ? sum_deviations(x, span, 0, false) / (float)span : 0;
-    const float scale = 1 / sqrtf(sum_deviations(x, span, mean, true) / (float)span + op->epsilon);
-    for (int i = 0; i < span; i += LANES) {
-      const int left = span - i;
-      vf y = (load_some(x + i, left, 0) - mean) * scale * load_some(op->gain + i, left, 0);
-      if (op->shift) y += load_some(op->shift + i, left, 0);
-      store_some(out + i, left, y);
-    }
+    normalize(op, x, mean, sum_deviations(x, span, mean, true) / (float)span, out);
   }
+}
+
+// The rows' sums are added in float64, rising, since a sequence may be of any length.
+INLINE float mean_deviation(const float *x, size_t rows, int width, float mean, bool squared) {
+  double total = 0;
+  for (size_t r = 0; r < rows; r++) total += sum_deviations(x + r * width, width, mean, squared);
+  return (float)(total / (double)(rows * width));
+}
+
+void trd_norm_rows(const trd_norm *op, const float *x, int rows, float *out) {
+  const float mean = mean_deviation(x, rows, op->span, 0, false);
+  const float variance = mean_deviation(x, rows, op->span, mean, true);
+  for (size_t at = 0; rows-- > 0; at += op->span) normalize(op, x + at, mean, variance, out + at);
 }
 
 INLINE vf times_sigmoid(vf x, vf argument) { return x / (1 + exponential(-argument)); }
@@ -45,13 +62,18 @@ INLINE void apply(int kind, float constant, const float *x, const float *operand
       // (1 + tanh(u)) / 2 is sigmoid(2u), and 2u = 2 * sqrt(2 / pi) * (y + 0.044715 * y^3).
       y = times_sigmoid(y, 1.5957691216F * y * fused(y * y, splat(0.044715F), splat(1)));
     }
+    if (kind == TRD_STAGE_GELU) y *= normal_distribution(y);
+    if (kind == TRD_STAGE_SIGMOID) y = times_sigmoid(splat(1), y);
+    if (kind == TRD_STAGE_CLAMP) {
+      y = choose(y > constant, splat(constant), choose(y < -constant, splat(-constant), y));
+    }
     store_some(out + i, count - i, y);
   }
 }
 
 void trd_apply_stage(const trd_stage *stage, const float *x, const float *operand, int count,
                      float *out) {
-  UNROLL for (int kind = 0; kind <= TRD_STAGE_GELU_TANH; kind++) {
+  UNROLL for (int kind = 0; kind < TRD_STAGE_COUNT; kind++) {
     if (stage->kind == kind) apply(kind, stage->constant, x, operand, count, out);
   }
 }
@@ -105,6 +127,16 @@ void trd_accumulate(const float *x, float weight, int count, float *out) {
     const int left = count - i;
     store_some(out + i, left,
                fused(load_some(x + i, left, 0), splat(weight), load_some(out + i, left, 0)));
+  }
+}
+
+void trd_remember(const float *value, float write, float read, int count, float *slot, float *out) {
+  for (int i = 0; i < count; i += LANES) {
+    const int left = count - i;
+    const vf kept = load_some(slot + i, left, 0) * (1 - write);
+    const vf held = fused(splat(write), load_some(value + i, left, 0), kept);
+    store_some(slot + i, left, held);
+    store_some(out + i, left, fused(splat(read), held, load_some(out + i, left, 0)));
   }
 }
 

@@ -29,6 +29,19 @@ INLINE vf exponential(vf x) {
   return (vf)((vi)(series * power) & ~vanishes);
 }
 
+// (1 + erf(x / sqrt(2))) / 2. The tail beyond |x| is t * P(t) * exp(-x^2 / 2) with
+// t = 1 / (1 + 0.3 |x|), where P is a least-squares fit within 6e-8 of it, relatively, up to |x|
+// = 8.
+INLINE vf normal_distribution(vf x) {
+  static const float P[] = {0.037834138F, -0.166348433F, 0.22243824F,  -0.0688721775F,
+                            0.136856196F, 0.0973000816F, 0.121192985F, 0.119599F};
+  const vf t = 1 / fused((vf)((vi)x & INT32_MAX), splat(0.3F), splat(1));
+  vf series = splat(P[0]);
+  UNROLL for (int i = 1; i < 8; i++) series = fused(series, t, splat(P[i]));
+  const vf tail = t * series * exponential(x * x * -0.5F);
+  return choose(x > 0.0F, 1 - tail, tail);
+}
+
 // Element i of a long sum goes to lane i mod 16, whatever the vector width.
 typedef struct {
   vf part[PANEL_VECTORS];

@@ -22,6 +22,8 @@ export interface Segment {
   readonly pages: readonly (readonly (Page | undefined)[])[];
   /** How many of the last tokens have their result computed. */
   readonly outputs: number;
+  /** The values of the program's `controls` op for this sequence, in place of its defaults. */
+  readonly controls?: Float32Array;
 }
 
 /** A program with its weights loaded. It runs one step at a time. */

@@ -1,115 +1,21 @@
 // Runs a program in plain TypeScript, in float64. This is what each op means: native back ends are
 // tested against it, op by op.
 import { BLOCK_FORMATS } from "../formats/block_formats.ts";
-import { dequantize } from "../formats/dequantize.ts";
-import { readSource } from "./sources.ts";
+import { readValues } from "./sources.ts";
 import { type CacheType, type Executor, type Page, type Segment, stepRows } from "./executor.ts";
 import { PAGE_TOKENS } from "./executor.ts";
 import type { StepLimits } from "./memory_plan.ts";
 import type { Instruction, Program } from "./program.ts";
-import type { KvLayer, Linear, Matrix, Norm, Stage, Tensor } from "./tensor.ts";
-
-/** A tensor's values, row by row. */
-export type Rows = readonly (readonly number[])[];
-type Row = readonly number[];
-
-interface CacheEntry {
-  readonly key: Row;
-  readonly value: Row;
-}
+import { alongSequence, applyStage, attendTo, chunks, dot, normalize } from "./reference_math.ts";
+import { rotate, routeRow, softmax, sum, throughInt8, weightedSum } from "./reference_math.ts";
+import type { CacheEntry, Row, Rows } from "./reference_math.ts";
+import type { KvLayer, Linear, Matrix, Tensor } from "./tensor.ts";
 
 interface PlainPage extends Page {
   readonly layers: Map<KvLayer, CacheEntry[]>;
 }
 
 const { fround } = Math;
-
-function chunks(row: Row, size: number): Row[] {
-  return Array.from({ length: row.length / size }, (_, i) => row.slice(i * size, (i + 1) * size));
-}
-
-function sum(row: Row): number {
-  return row.reduce((total, value) => total + value, 0);
-}
-
-function dot(a: Row, b: ArrayLike<number>, offset = 0): number {
-  let total = 0;
-  for (let i = 0; i < a.length; i++) total += a[i] * b[offset + i];
-  return total;
-}
-
-function softmax(scores: Row): Row {
-  const max = scores.reduce((a, b) => Math.max(a, b));
-  const weights = scores.map((score) => Math.exp(score - max));
-  const total = sum(weights);
-  return weights.map((weight) => weight / total);
-}
-
-function weightedSum(rows: Rows, weights: Row): Row {
-  return rows[0].map((_, i) => sum(rows.map((row, j) => weights[j] * row[i])));
-}
-
-/** What int8 leaves of a block. The codes are decided in float32, with ties to even. */
-function throughInt8(block: Row): Row {
-  const largest = fround(Math.max(...block.map(Math.abs)));
-  const inverse = largest > 1e-30 ? fround(127 / largest) : 0;
-  const rounder = 1.5 * 2 ** 52;
-  return block.map((x) => (fround(fround(x) * inverse) + rounder - rounder) * largest / 127);
-}
-
-function normalize(row: Row, { gain, shift, epsilon }: Norm, centered: boolean): Row {
-  const [gains, shifts] = [gain.read(), shift?.read()];
-  return chunks(row, gain.length).flatMap((span) => {
-    const mean = centered ? sum(span) / span.length : 0;
-    const deviation = Math.sqrt(sum(span.map((x) => (x - mean) ** 2)) / span.length + epsilon);
-    return span.map((x, i) => (x - mean) / deviation * gains[i] + (shifts?.[i] ?? 0));
-  });
-}
-
-function applyStage(row: Row, stage: Stage, operands: Row[]): Row {
-  switch (stage.kind) {
-    case "add":
-      return operands.shift()!.map((operand, i) => row[i] + operand);
-    case "mul":
-      return operands.shift()!.map((operand, i) => row[i] * operand);
-    case "scale":
-      return row.map((x) => x * stage.constant);
-    case "silu":
-      return row.map((x) => x / (1 + Math.exp(-x)));
-    case "gelu_tanh":
-      return row.map((x) =>
-        x / 2 * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3)))
-      );
-  }
-}
-
-function rotate(head: Row, angles: Row, adjacent: boolean): Row {
-  const pairs = angles.length / 2;
-  const turned = [...head];
-  for (let i = 0; i < pairs; i++) {
-    const [a, b] = adjacent ? [2 * i, 2 * i + 1] : [i, i + pairs];
-    turned[a] = head[a] * angles[i] - head[b] * angles[pairs + i];
-    turned[b] = head[b] * angles[i] + head[a] * angles[pairs + i];
-  }
-  return turned;
-}
-
-function attendTo(seen: CacheEntry[], queries: Row, layer: KvLayer, scale: number): Row {
-  const heads = chunks(queries, layer.headWidth);
-  return heads.flatMap((query, head) => {
-    const first = Math.floor(head / (heads.length / layer.heads)) * layer.headWidth;
-    const weights = softmax(seen.map(({ key }) => scale * dot(query, key, first)));
-    return weightedSum(seen.map(({ value }) => value.slice(first, first + query.length)), weights);
-  });
-}
-
-function routeRow(logits: Row, choices: number, renormalize: boolean): Row {
-  const ranked = [...logits.keys()].sort((a, b) => logits[b] - logits[a] || a - b);
-  const ids = ranked.slice(0, choices).sort((a, b) => a - b);
-  const probabilities = softmax(logits);
-  const chosen = ids.map((id) => probabilities[id]);
-  return [...ids, ...chosen.map((p) => renormalize ? p / sum(chosen) : p)];
-}
 
 /** The reference executor. It runs weights as they are stored, and is slow. */
 export class Interpreter implements Executor {
@@ -215,6 +121,29 @@ export class Interpreter implements Executor {
             weightedSum(chunks(row, results[0].width), second[r].slice(second[r].length / 2))
           ),
         ];
+      case "softmax":
+        return [x.map(softmax)];
+      case "slice": {
+        const length = results[0].width;
+        return [x.map((row) => Array.from({ length }, (_, i) => row[op.first + i % op.count]))];
+      }
+      case "controls":
+        return [
+          segments.flatMap(({ tokens, controls = op.defaults.read() }) =>
+            tokens.map(() => [...controls])
+          ),
+        ];
+      default: {
+        let end = 0;
+        return [segments.flatMap(({ tokens: { length } }) => {
+          end += length;
+          return alongSequence(
+            op,
+            inputs.map((rows) => rows.slice(end - length, end)),
+            results[0].width,
+          );
+        })];
+      }
     }
   }
 
@@ -229,25 +158,22 @@ export class Interpreter implements Executor {
   }
 
   #values(matrix: Matrix): Float32Array[] {
-    if (!this.#weights.has(matrix)) {
-      const decode = (expert: number) =>
-        dequantize(readSource(matrix, expert), matrix.sources[expert].format);
-      this.#weights.set(matrix, [...matrix.sources.keys()].map(decode));
-    }
-    return this.#weights.get(matrix)!;
+    const read = () => matrix.sources.map((_, expert) => readValues(matrix, expert));
+    return this.#weights.getOrInsertComputed(matrix, read);
   }
 
   /** Quantized weights meet int8 activations, in blocks as long as their own. */
-  #multiply({ matrix, bias }: Linear, row: Row, routes?: Row): Row {
-    const block = BLOCK_FORMATS[matrix.format].weights;
+  #multiply({ matrix, scale, bias }: Linear, row: Row, routes?: Row): Row {
+    const block = matrix.format === "int4_rows" ? 1 : BLOCK_FORMATS[matrix.format].weights;
     const inputs = chunks(block > 1 ? chunks(row, block).flatMap(throughInt8) : row, matrix.depth);
-    const biases = bias?.read();
+    const [scales, biases] = [scale?.read(), bias?.read()];
     return (routes?.slice(0, routes.length / 2) ?? [0]).flatMap((expert, choice) => {
       const weights = this.#values(matrix)[expert];
-      return Array.from(
-        { length: matrix.columns },
-        (_, n) => dot(inputs[choice] ?? inputs[0], weights, n * matrix.depth) + (biases?.[n] ?? 0),
-      );
+      return Array.from({ length: matrix.columns }, (_, n) => {
+        const product = dot(inputs[choice] ?? inputs[0], weights, n * matrix.depth);
+        const at = expert * matrix.columns + n;
+        return product * (scales?.[at] ?? 1) + (biases?.[at] ?? 0);
+      });
     });
   }
 }

@@ -28,11 +28,17 @@ export function embedPositions(table: Matrix): Tensor {
   return tensor({ kind: "gather", table, byPosition: true }, table.depth);
 }
 
-/** `matrix · x + bias`. */
+function checkVectors({ matrix, scale, bias }: Linear): void {
+  for (const { length } of [scale ?? [], bias ?? []].flat()) {
+    checkWidth(`the vectors of "${matrix.name}"`, length, matrix.columns * matrix.sources.length);
+  }
+}
+
+/** `matrix · x · scale + bias`. */
 export function linear(x: Tensor, weights: Linear): Tensor {
-  const { matrix, bias } = weights;
+  const { matrix } = weights;
   checkWidth(`linear "${matrix.name}"`, x.width, matrix.depth);
-  if (bias) checkWidth(`the bias of "${matrix.name}"`, bias.length, matrix.columns);
+  checkVectors(weights);
   return tensor({ kind: "matmul", targets: [weights] }, matrix.columns, x);
 }
 
@@ -76,6 +82,31 @@ export function silu(x: Tensor): Tensor {
 
 export function geluTanh(x: Tensor): Tensor {
   return map({ kind: "gelu_tanh" }, x);
+}
+
+/** The exact GELU, `x · (1 + erf(x / √2)) / 2`. */
+export function gelu(x: Tensor): Tensor {
+  return map({ kind: "gelu" }, x);
+}
+
+export function sigmoid(x: Tensor): Tensor {
+  return map({ kind: "sigmoid" }, x);
+}
+
+/** Limits each value to the range from `-limit` to `limit`. */
+export function clamp(x: Tensor, limit: number): Tensor {
+  return map({ kind: "clamp", constant: Math.fround(limit) }, x);
+}
+
+export function softmax(x: Tensor): Tensor {
+  return tensor({ kind: "softmax" }, x.width, x);
+}
+
+/** `count` columns from `first` on, repeated until they fill `width`. */
+export function slice(x: Tensor, first: number, count: number, width: number = count): Tensor {
+  const fits = first >= 0 && count > 0 && first + count <= x.width && count <= width;
+  check(fits, "slice", `${count} of ${x.width} columns from ${first} on are to fill ${width}`);
+  return tensor({ kind: "slice", first, count }, width, x);
 }
 
 /** How queries and keys turn with their position. */
@@ -123,12 +154,14 @@ export function route(logits: Tensor, choices: number, renormalize: boolean): Te
 }
 
 /** One product for each chosen expert, side by side. `x` is one input, or one for each choice. */
-export function expertLinear(x: Tensor, matrix: Matrix, routes: Tensor): Tensor {
+export function expertLinear(x: Tensor, weights: Linear, routes: Tensor): Tensor {
+  const { matrix } = weights;
   const choices = routes.width / 2;
   const name = `experts "${matrix.name}"`;
   if (x.width !== matrix.depth) checkWidth(name, x.width, choices * matrix.depth);
   checkWidth(`the router of ${name}`, routes.inputs[0].width, matrix.sources.length);
-  return tensor({ kind: "matmul", targets: [{ matrix }] }, choices * matrix.columns, x, routes);
+  checkVectors(weights);
+  return tensor({ kind: "matmul", targets: [weights] }, choices * matrix.columns, x, routes);
 }
 
 /** The sum of the chosen experts' results, weighted by their probabilities. */
@@ -136,4 +169,39 @@ export function combine(x: Tensor, routes: Tensor): Tensor {
   const choices = routes.width / 2;
   check(x.width % choices === 0, "combine", `a width of ${x.width} has ${choices} choices`);
   return tensor({ kind: "combine" }, x.width / choices, x, routes);
+}
+
+/** Settings that each sequence may replace, the same in all its rows. A program has one such op. */
+export function controls(defaults: Vector): Tensor {
+  return tensor({ kind: "controls", defaults }, defaults.length);
+}
+
+/**
+ * What a causal convolution multiplies: for each column, its values in `count` rows that lie
+ * `dilation` apart and end with this one. Rows before the sequence are zero.
+ */
+export function taps(x: Tensor, count: number, dilation = 1): Tensor {
+  return tensor({ kind: "taps", dilation }, count * x.width, x);
+}
+
+/** A layer norm with one mean and one variance for all the rows of a sequence. */
+export function sequenceNorm(x: Tensor, norm: Norm): Tensor {
+  for (const { length } of [norm.gain, norm.shift ?? []].flat()) {
+    checkWidth("norm", length, x.width);
+  }
+  return tensor({ kind: "sequence_norm", norm }, x.width, x);
+}
+
+/** The mean of a sequence's rows up to each one. */
+export function runningMean(x: Tensor): Tensor {
+  return tensor({ kind: "running_mean" }, x.width, x);
+}
+
+/**
+ * A memory that starts each sequence at zero. Each row moves slot `s` towards its `values` by the
+ * share `writes[order[s]]`, and then yields the sum of the slots, weighted by `reads`.
+ */
+export function slots(values: Tensor, writes: Tensor, reads: Tensor, order: Tensor): Tensor {
+  for (const { width } of [reads, order]) checkWidth("slots", width, writes.width);
+  return tensor({ kind: "slots" }, values.width, values, writes, reads, order);
 }

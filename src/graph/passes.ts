@@ -2,7 +2,15 @@
 import type { Instruction } from "./program.ts";
 import { type Operation, type Tensor, tensor } from "./tensor.ts";
 
-const ROW_BY_ROW: readonly Operation["kind"][] = ["matmul", "norm", "map", "route", "combine"];
+const ROW_BY_ROW: readonly Operation["kind"][] = [
+  "matmul",
+  "norm",
+  "map",
+  "route",
+  "combine",
+  "softmax",
+  "slice",
+];
 
 /**
  * Most rows of a prompt matter only for their keys and values. Whatever follows the last attention

@@ -1,5 +1,11 @@
 import { fuseMaps, fuseMatmuls, narrowToOutputs } from "./passes.ts";
-import type { KvLayer, Matrix, Operation, Tensor } from "./tensor.ts";
+import {
+  isSequenceOperation,
+  type KvLayer,
+  type Matrix,
+  type Operation,
+  type Tensor,
+} from "./tensor.ts";
 
 /** One op of a program. A fused matmul has a result for each of its targets. */
 export interface Instruction {
@@ -23,6 +29,8 @@ export interface Program {
   readonly result: Tensor;
   readonly matrices: readonly Matrix[];
   readonly tables: readonly CacheTable[];
+  /** Each segment must be a whole sequence, with all its outputs. Nothing is cached. */
+  readonly wholeSequences: boolean;
 }
 
 function trace(result: Tensor): Instruction[] {
@@ -48,5 +56,6 @@ export function compile(result: Tensor): Program {
     matrices: [...new Set(instructions.flatMap(matricesOf))],
     tables: [...Map.groupBy(layers, ({ window }) => window)]
       .map(([window, layers]) => ({ window, layers })),
+    wholeSequences: instructions.some(({ op }) => isSequenceOperation(op)),
   };
 }

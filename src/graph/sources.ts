@@ -1,4 +1,5 @@
 import { rowBytes } from "../formats/block_formats.ts";
+import { dequantize } from "../formats/dequantize.ts";
 import { OpenFile } from "../formats/files.ts";
 import type { Matrix } from "./tensor.ts";
 
@@ -16,4 +17,14 @@ export function readSource({ columns, depth, sources }: Matrix, expert: number):
     }
   }
   return bytes;
+}
+
+/** One expert's weights as numbers, column after column. */
+export function readValues(matrix: Matrix, expert: number): Float32Array {
+  const { path, offset, format } = matrix.sources[expert];
+  if (format !== "int4_rows") return dequantize(readSource(matrix, expert), format);
+  using file = OpenFile.open(path);
+  const length = matrix.columns * matrix.depth;
+  const bytes = file.read(offset, Math.ceil(length / 2));
+  return Float32Array.from({ length }, (_, i) => (bytes[i >> 1] >> i % 2 * 4 & 15) - 8);
 }

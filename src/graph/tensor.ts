@@ -1,12 +1,15 @@
 // Symbolic tensors. A tensor is [rows, width] in float32, with one row for each token of a step.
 
-/** The formats that every back end multiplies. */
+/** The GGUF formats that every back end multiplies. */
 export const WEIGHT_FORMATS = [
   ...["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "mxfp4"],
   ...["q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs", "tq1_0", "tq2_0"],
 ] as const;
-/** One of {@link WEIGHT_FORMATS}. */
-export type WeightFormat = typeof WEIGHT_FORMATS[number];
+/**
+ * One of {@link WEIGHT_FORMATS}, or CLM's codes from -8 to 7. Those are stored as nibbles that run
+ * on from column to column. They meet float activations, or int8 ones if they are loaded as `q4_0`.
+ */
+export type WeightFormat = typeof WEIGHT_FORMATS[number] | "int4_rows";
 
 /** Where one [columns, depth] matrix lies in a file. */
 export interface MatrixSource {
@@ -34,9 +37,10 @@ export interface Vector {
   read(): Float32Array;
 }
 
-/** A matrix and the bias that goes with it. */
+/** `matrix · x · scale + bias`. The vectors have a value for each column of each expert. */
 export interface Linear {
   readonly matrix: Matrix;
+  readonly scale?: Vector;
   readonly bias?: Vector;
 }
 
@@ -57,8 +61,8 @@ export interface KvLayer {
 
 /** One elementwise step. `add` and `mul` each take the op's next input. */
 export type Stage =
-  | { readonly kind: "add" | "mul" | "silu" | "gelu_tanh" }
-  | { readonly kind: "scale"; readonly constant: number };
+  | { readonly kind: "add" | "mul" | "silu" | "gelu_tanh" | "gelu" | "sigmoid" }
+  | { readonly kind: "scale" | "clamp"; readonly constant: number };
 
 /** What an op does. The interpreter defines each one. */
 export type Operation =
@@ -72,7 +76,22 @@ export type Operation =
   | { readonly kind: "kv_write"; readonly layer: KvLayer }
   | { readonly kind: "attend"; readonly layer: KvLayer; readonly scale: number }
   | { readonly kind: "route"; readonly renormalize: boolean }
-  | { readonly kind: "combine" };
+  | { readonly kind: "combine" }
+  | { readonly kind: "softmax" }
+  | { readonly kind: "slice"; readonly first: number; readonly count: number }
+  | SequenceOperation;
+
+/** An op that works along a sequence and keeps nothing, so that it needs all of it in one step. */
+export type SequenceOperation =
+  | { readonly kind: "controls"; readonly defaults: Vector }
+  | { readonly kind: "taps"; readonly dilation: number }
+  | { readonly kind: "sequence_norm"; readonly norm: Norm }
+  | { readonly kind: "running_mean" }
+  | { readonly kind: "slots" };
+
+export function isSequenceOperation(op: Operation): op is SequenceOperation {
+  return ["controls", "taps", "sequence_norm", "running_mean", "slots"].includes(op.kind);
+}
 
 /** The result of an op on other tensors. */
 export interface Tensor {

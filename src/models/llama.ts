@@ -74,9 +74,9 @@ function mixtureOfExperts(x: Tensor, at: string, d: Decoder): Tensor {
   const routes = route(scores, settings.count("num_experts_per_tok"), renormalize);
 
   const [gate, up] = ["gate", "up"].map((name) =>
-    expertLinear(x, w.experts(`${at}.ffn_${name}_exps`, count, inner, x.width), routes)
+    expertLinear(x, { matrix: w.experts(`${at}.ffn_${name}_exps`, count, inner, x.width) }, routes)
   );
-  const down = w.experts(`${at}.ffn_down_exps`, count, x.width, inner);
+  const down = { matrix: w.experts(`${at}.ffn_down_exps`, count, x.width, inner) };
   return combine(expertLinear(mul(activation(gate), up), down, routes), routes);
 }
 

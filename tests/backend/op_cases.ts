@@ -52,8 +52,13 @@ function expertCase(format, width, renormalize) {
       // Rounded scores tie often.
       const scores = given(w, 7, w.values(TOKENS * 7, 2).map(Math.round));
       const routes = ops.route(scores, 3, renormalize);
-      const hidden = ops.expertLinear(x, w.matrix(format, width, width, 7), routes);
-      return ops.combine(ops.expertLinear(hidden, w.matrix(format, 21, width, 7), routes), routes);
+      const hidden = ops.expertLinear(x, { matrix: w.matrix(format, width, width, 7) }, routes);
+      const down = {
+        matrix: w.matrix(format, 21, width, 7),
+        scale: w.vector(147),
+        bias: w.vector(147),
+      };
+      return ops.combine(ops.expertLinear(hidden, down, routes), routes);
     },
   };
 }
@@ -116,6 +121,25 @@ function conversionCase(from, format, transposed) {
   };
 }
 
+function int4Case(format, depth) {
+  return {
+    name: `int4 rows of ${depth} as ${format}`,
+    steps: [[1], [7], [24]],
+    build(w) {
+      const bytes = Uint8Array.from(
+        { length: Math.ceil(83 * depth / 2) },
+        () => 256 * w.random.next(),
+      );
+      const matrix = { ...w.stored("int4_rows", 83, depth, bytes), format };
+      return ops.linear(input(w, depth), { matrix, scale: w.vector(83), bias: w.vector(83) });
+    },
+  };
+}
+
+function sequenceCase(name, build) {
+  return { name, steps: [[1], [24, 1, 9]], build: (w) => build(input(w, 141, 2), w) };
+}
+
 export const OP_CASES = [
   ...WEIGHT_FORMATS.flatMap(formatCases),
   {
@@ -145,7 +169,9 @@ export const OP_CASES = [
   normCase("rmsNorm", 576, 576),
   normCase("rmsNorm", 63, 21),
   normCase("layerNorm", 101, 101),
-  ...["silu", "geluTanh"].flatMap((kind) => [4, 200].map((x) => activationCase(kind, x))),
+  ...["silu", "geluTanh", "gelu", "sigmoid", "softmax"].flatMap((kind) =>
+    [4, 200].map((x) => activationCase(kind, x))
+  ),
   {
     name: "fused maps and positions",
     steps: [[1], [30]],
@@ -154,6 +180,20 @@ export const OP_CASES = [
       return ops.add(ops.mul(ops.scale(ops.silu(input(w, 101)), 0.3), input(w, 101)), positions);
     },
   },
+  int4Case("int4_rows", 3),
+  int4Case("int4_rows", 333),
+  int4Case("q4_0", 96),
+  sequenceCase("taps", (x) => ops.taps(ops.taps(x, 3, 4), 1)),
+  sequenceCase(
+    "a norm over the sequence",
+    (x, w) => ops.sequenceNorm(x, { gain: w.vector(141), shift: w.vector(141), epsilon: 1e-5 }),
+  ),
+  sequenceCase("a running mean, clamped", (x) => ops.clamp(ops.runningMean(x), 0.5)),
+  sequenceCase("slots", (x) => {
+    const order = ops.controls({ length: 5, read: () => Float32Array.of(2, 0, 4, 1, 3) });
+    const writes = ops.sigmoid(ops.slice(x, 3, 5));
+    return ops.slots(x, writes, ops.slice(x, 139, 2, 5), order);
+  }),
   conversionCase("f32", "f32", true),
   conversionCase("f16", "f16", true),
   conversionCase("bf16", "q8_0", false),

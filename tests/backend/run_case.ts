@@ -12,6 +12,7 @@ const LIMITS = { rows: 300, outputs: 300 };
 function* segmentsOf({ steps, position = 0 }, executor) {
   const sequences = [];
   for (const lengths of steps) {
+    if (executor.program.wholeSequences) sequences.length = 0;
     yield lengths.flatMap((length, index) => {
       const own = sequences[index] ??= { position, pages: executor.pageBytes.map(() => []) };
       const first = own.position;

@@ -29,9 +29,9 @@ const MISTAKES = {
     ops.attend(x(12), x(8), x(8), layer),
   "route: 5 of 4 experts are to be used": () => ops.route(x(4), 5, true),
   'experts "w": found a width of 12, expected 16': () =>
-    ops.expertLinear(x(12), matrix(4, 8, { experts: 4 }), routes),
+    ops.expertLinear(x(12), { matrix: matrix(4, 8, { experts: 4 }) }, routes),
   'the router of experts "w": found a width of 4, expected 3': () =>
-    ops.expertLinear(x(8), matrix(4, 8, { experts: 3 }), routes),
+    ops.expertLinear(x(8), { matrix: matrix(4, 8, { experts: 3 }) }, routes),
   "combine: a width of 7 has 2 choices": () => ops.combine(x(7), routes),
 };
 

@@ -55,7 +55,7 @@ const STEPS = {
   experts: (x, other, n, { matrix }) => {
     const routes = ops.route(ops.linear(other(), { matrix: matrix(EXPERTS, x.width) }), 2, n > 2);
     const expert = (input) =>
-      ops.expertLinear(input, matrix(x.width, x.width, { experts: EXPERTS }), routes);
+      ops.expertLinear(input, { matrix: matrix(x.width, x.width, { experts: EXPERTS }) }, routes);
     return ops.combine(expert(ops.mul(expert(x), expert(x))), routes);
   },
 };

@@ -40,10 +40,26 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
     case "gather":
       return heap.struct(c.GATHER, { ...op, table: at.weights.matrix(op.table), out });
     case "pick":
-      return heap.struct(c.PICK, common);
+    case "softmax":
+    case "running_mean":
+      return heap.struct(c.UNARY, common);
+    case "controls":
+      return heap.struct(c.UNARY, { ...common, in: vector(op.defaults) });
+    case "slice":
+      return heap.struct(c.SLICE, { ...common, ...op, inWidth: inputs[0].width });
+    case "taps": {
+      const inWidth = inputs[0].width;
+      return heap.struct(c.TAPS, { ...common, ...op, inWidth, count: width / inWidth });
+    }
+    case "slots": {
+      const [writes, reads, order] = rest;
+      const count = inputs[1].width;
+      return heap.struct(c.SLOTS, { ...common, values: first, writes, reads, order, count });
+    }
     case "matmul": {
-      const targets = op.targets.map(({ matrix, bias }, i) => ({
+      const targets = op.targets.map(({ matrix, scale, bias }, i) => ({
         matrix: at.weights.matrix(matrix),
+        scale: vector(scale),
         bias: vector(bias),
         out: at.tensor(results[i]),
       }));
@@ -56,16 +72,18 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
         inputPerChoice: inputs[0].width !== op.targets[0].matrix.depth,
       });
     }
-    case "norm": {
+    case "norm":
+    case "sequence_norm": {
       const { gain, shift, epsilon } = op.norm;
       const weights = { gain: vector(gain), shift: vector(shift), span: gain.length };
-      return heap.struct(c.NORM, { ...common, ...weights, epsilon, centered: op.centered });
+      const centered = op.kind === "sequence_norm" || op.centered;
+      return heap.struct(c.NORM, { ...common, ...weights, epsilon, centered });
     }
     case "map": {
       const stages = op.stages.map((stage) => ({
         kind: c.STAGE_KIND[stage.kind],
         operand: stage.kind === "add" || stage.kind === "mul" ? rest.shift() : undefined,
-        constant: stage.kind === "scale" ? stage.constant : 0,
+        constant: "constant" in stage ? stage.constant : 0,
       }));
       const list = heap.array(c.STAGE, stages);
       return heap.struct(c.MAP, { ...common, stages: list, stageCount: stages.length });

@@ -101,7 +101,7 @@ export class CpuExecutor implements Executor {
     }
     const heap = this.#stepHeap;
     heap.reset();
-    const table = segments.map(({ tokens, position, pages }) => {
+    const table = segments.map(({ tokens, position, pages, controls }) => {
       const pageCount = pages[0]?.length ?? 0;
       const addresses = new BigUint64Array(this.pageBytes.length * pageCount);
       pages.forEach((list, table) =>
@@ -109,7 +109,11 @@ export class CpuExecutor implements Executor {
           if (page) addresses[table * pageCount + index] = (page as NativeMemory).address;
         })
       );
-      return { pages: heap.copy(addresses), pageCount, position, length: tokens.length };
+      const own = {
+        controls: controls && heap.copy(controls),
+        controlCount: controls?.length ?? 0,
+      };
+      return { ...own, pages: heap.copy(addresses), pageCount, position, length: tokens.length };
     });
     const step = heap.struct(STEP, {
       ops: this.#ops,

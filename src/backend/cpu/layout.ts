@@ -4,7 +4,7 @@ import { rowBytes } from "../../formats/block_formats.ts";
 import { type CacheType, PAGE_TOKENS } from "../../graph/executor.ts";
 import { planMemory, type StepLimits } from "../../graph/memory_plan.ts";
 import type { Program } from "../../graph/program.ts";
-import type { KvLayer, Matrix } from "../../graph/tensor.ts";
+import type { KvLayer, Matrix, WeightFormat } from "../../graph/tensor.ts";
 
 function roundUp(value: number, multiple: number): number {
   return Math.ceil(value / multiple) * multiple;
@@ -14,9 +14,14 @@ function sum(values: readonly number[]): number {
   return values.reduce((a, b) => a + b, 0);
 }
 
+/** Bytes of one column in memory. */
+export function columnBytes(format: WeightFormat, depth: number): number {
+  return format === "int4_rows" ? rowBytes("q4_0", roundUp(depth, 32)) : rowBytes(format, depth);
+}
+
 /** Bytes of one expert's panels. */
 export function expertBytes({ format, columns, depth }: Matrix): number {
-  return roundUp(columns, LIMIT.strip_columns) * rowBytes(format, depth);
+  return roundUp(columns, LIMIT.strip_columns) * columnBytes(format, depth);
 }
 
 export function weightBytes({ matrices }: Program): number {

@@ -1,11 +1,10 @@
 import { FORMAT, MATRIX, SOURCE } from "../../../ffi/bindings.ts";
 import { throwIfAborted } from "../../errors.ts";
-import { rowBytes } from "../../formats/block_formats.ts";
 import type { Program } from "../../graph/program.ts";
 import type { Matrix, Vector } from "../../graph/tensor.ts";
 import type { SlowOptions } from "../../progress.ts";
 import { type CpuDevice, cString } from "./device.ts";
-import { expertBytes, weightBytes } from "./layout.ts";
+import { columnBytes, expertBytes, weightBytes } from "./layout.ts";
 import { NativeMemory } from "./native_memory.ts";
 import { type Fields, StructHeap } from "./struct_heap.ts";
 
@@ -58,7 +57,7 @@ export class CpuWeights {
         const stored = { file: paths.indexOf(path), offset, storedFormat: FORMAT[format] };
         sources.push({ ...shape, ...stored, transposedStride, panels });
         panels += BigInt(expertBytes(matrix));
-        total += columns * rowBytes(format, depth);
+        total += columns * columnBytes(format, depth);
       }
     }
     await this.#read(paths, sources, total, options);
