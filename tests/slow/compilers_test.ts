@@ -3,7 +3,7 @@ import { compile } from "../../ffi/compile.ts";
 import { COMMON_FLAGS, CORE, kernelTarget } from "../../ffi/targets.ts";
 import { notInstalled, temporaryFolder, testUnless } from "../support/extras.ts";
 import { NATIVE_ISAS } from "../support/isas.ts";
-import { assertUsualBitsIn, NOT_LINUX_X86, run, STRICT, X86_ISAS } from "./support.ts";
+import { assertUsualBitsIn, NO_INLINING, NOT_LINUX_X86, run, STRICT, X86_ISAS } from "./support.ts";
 
 for (const isa of NATIVE_ISAS) {
   testUnless(notInstalled("clang"), `clang builds ${isa} cleanly, with the same bits`, async () => {
@@ -37,7 +37,7 @@ for (const [os, name] of [["darwin", "macos"], ["windows", "windows"]]) {
   for (const [arch, isas] of [["x86_64", X86_ISAS], ["aarch64", ["scalar", "neon"]]]) {
     testUnless(noZig, `zig builds and links every library for ${arch}-${name}`, async () => {
       // The code is never run, and optimizing it is most of the time.
-      const quick = ["-O0", "-g0", "-fno-sanitize=undefined"];
+      const quick = [...NO_INLINING, "-O0", "-g0", "-fno-sanitize=undefined"];
       await assertBuilds([...ZIG, "cc", "-target", `${arch}-${name}`], os, isas, quick);
     });
   }

@@ -4,7 +4,7 @@ import { CpuDevice } from "../../src/backend/cpu/device.ts";
 import { fingerprint } from "../backend/fingerprint.ts";
 import { testUnless } from "../support/extras.ts";
 import { NATIVE_ISAS } from "../support/isas.ts";
-import { assertUsualBits, run } from "./support.ts";
+import { assertUsualBits, NO_INLINING, run } from "./support.ts";
 
 const HEADER = `${import.meta.dirname}/emulated_x86.h`;
 // Libraries are cached by their flags, so the flags must change when the header does.
@@ -18,6 +18,7 @@ for (const isa of ["avxvnni", "avx512"]) {
   testUnless(missing, `${isa}, emulated on AVX2, gives the same bits`, async () => {
     const flags = [
       ...ISA_FLAGS[isa].filter((flag) => flag.startsWith("-D") || ISA_FLAGS.avx2.includes(flag)),
+      ...NO_INLINING,
       ...["-O1", "-include", HEADER, `-DHEADER_${version}`],
     ];
     const target = { name: `emulated-${isa}`, folder: "kernels", flags };

@@ -1,6 +1,14 @@
 import { assertEquals, assertMatch } from "@std/assert";
 import { notInstalled, testUnless, unset } from "../support/extras.ts";
-import { assertUsualBitsIn, NOT_LINUX_X86, printedJson, run, script, STRICT } from "./support.ts";
+import {
+  assertUsualBitsIn,
+  NO_INLINING,
+  NOT_LINUX_X86,
+  printedJson,
+  run,
+  script,
+  STRICT,
+} from "./support.ts";
 
 const MODEL = `${import.meta.dirname}/../fixtures/tiny/llama`;
 
@@ -34,13 +42,13 @@ for (const [cpu, isa] of [["Nehalem", "scalar"], ["Haswell", "avx2"]]) {
 const noArm = NOT_LINUX_X86 || notInstalled("qemu-aarch64") ||
   notInstalled("aarch64-linux-gnu-gcc") || unset("TROODON_ARM_DENO");
 
-for (const isa of ["neon", "scalar"]) {
+for (const [isa, flags] of [["neon", STRICT], ["scalar", [...STRICT, ...NO_INLINING]]]) {
   testUnless(noArm, `${isa} on Arm gives the bits of x86`, async () => {
     const qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"];
     await assertUsualBitsIn({
       isa,
       deno: [...qemu, Deno.env.get("TROODON_ARM_DENO")],
-      env: { CC: "aarch64-linux-gnu-gcc", TROODON_CFLAGS: STRICT.join(" ") },
+      env: { CC: "aarch64-linux-gnu-gcc", TROODON_CFLAGS: flags.join(" ") },
     });
   });
 }

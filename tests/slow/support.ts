@@ -5,6 +5,8 @@ import { fingerprint } from "../backend/fingerprint.ts";
 
 /** Tasks and unpackers share signatures, so unused parameters are normal. */
 export const STRICT = ["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"];
+/** Leaves the tile one loop for every format and shape, which compiles many times faster. */
+export const NO_INLINING = ["-Dalways_inline=unused", "-fno-inline"];
 export const X86_ISAS = ["scalar", "avx2", "avxvnni", "avx512"];
 
 export const NOT_LINUX_X86 = Deno.build.target !== "x86_64-unknown-linux-gnu" &&
