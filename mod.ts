@@ -13,6 +13,7 @@
  * @module
  */
 export { type ErrorCode, TroodonError } from "./src/errors.ts";
+export type { SlotControls } from "./src/models/definition.ts";
 export type { Progress } from "./src/progress.ts";
 export type { SamplingOptions } from "./src/sampling/options.ts";
 export { loadModel } from "./src/tasks/model.ts";

@@ -1,4 +1,4 @@
-import { environment, userCacheFolder } from "../src/environment.ts";
+import { environment, troodonCacheFolder } from "../src/environment.ts";
 import { systemError, throwIfAborted, TroodonError } from "../src/errors.ts";
 import type { SlowOptions } from "../src/progress.ts";
 import { SOURCES } from "./sources.ts";
@@ -14,7 +14,7 @@ export async function buildLibrary(target: Target, options: SlowOptions = {}): P
   const flags = [...COMMON_FLAGS, ...target.flags, ...words("TROODON_CFLAGS")];
   const recipe = [Deno.build.target, ...compiler, ...flags, ...Object.values(SOURCES)].join("\0");
   const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(recipe));
-  const folder = environment("TROODON_CACHE") ?? `${userCacheFolder()}/troodon`;
+  const folder = troodonCacheFolder();
   const extension = { windows: "dll", darwin: "dylib" }[Deno.build.os as string] ?? "so";
   const path = `${folder}/${target.name}-${new Uint8Array(digest, 0, 10).toHex()}.${extension}`;
   try {

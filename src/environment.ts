@@ -17,3 +17,8 @@ export function userCacheFolder(): string {
   if (home) return `${home}/.cache`;
   throw new TroodonError("io", "Cannot find a cache folder: set HOME or XDG_CACHE_HOME");
 }
+
+/** Where native libraries and bundled models are kept. All of it can be made again. */
+export function troodonCacheFolder(): string {
+  return environment("TROODON_CACHE") ?? `${userCacheFolder()}/troodon`;
+}

@@ -20,14 +20,20 @@ export const command: Command = {
   },
   async run(args, { signal }) {
     args.atMostWords(0);
-    const workload = {
-      prompt: args.whole("prompt", 0) ?? 512,
-      generate: args.whole("generate", 0) ?? 64,
+    const asked = {
+      prompt: args.whole("prompt", 0),
+      generate: args.whole("generate", 0),
       parallel: args.whole("parallel", 1) ?? 1,
       depth: args.whole("depth", 0) ?? 0,
       repeat: args.whole("repeat", 1) ?? 3,
     };
     await using runtime = await loadRuntime(args, signal);
+    // The defaults shrink to fit a short context.
+    const room = runtime.executor.program.wholeSequences
+      ? Infinity
+      : Math.max(1, runtime.info.context - asked.depth);
+    const { prompt = Math.min(512, room), generate = Math.min(64, room) } = asked;
+    const workload = { ...asked, prompt, generate };
     const { steps, ...speeds } = await measureThroughput(runtime, workload, signal);
     if (args.has("json")) {
       return printJson({ ...speeds, ...workload, runtime: runtimeReport(runtime, steps) });

@@ -4,7 +4,8 @@ import type { ChatOptions } from "../tasks/types.ts";
 import { type Arguments, UsageError } from "./arguments.ts";
 import type { Command } from "./command.ts";
 import { IDS_FLAG, LOAD_FLAGS, SAMPLING_FLAGS } from "./flags.ts";
-import { generateOptions, loadRuntime, readPrompt } from "./inputs.ts";
+import { generateOptions, loadRuntime } from "./inputs.ts";
+import { inputFor, readPrompt, stdinText } from "./prompt.ts";
 import { showGeneration } from "./show_generation.ts";
 
 function templateVariables(args: Arguments): ChatOptions["templateVariables"] {
@@ -54,9 +55,11 @@ export const command: Command = {
       return await converse(runtime, system, options, interrupts);
     }
     const model = modelOf(runtime);
-    const generation = typeof prompt === "string"
-      ? model.chat([...system, { role: "user", content: prompt }], { ...options, signal })
-      : model.generate(prompt, { ...options, signal });
-    await showGeneration(runtime, generation, args.has("json"));
+    const input = inputFor(runtime, prompt);
+    const content = input instanceof Uint8Array ? stdinText(input) : input;
+    const generation = typeof content === "string"
+      ? model.chat([...system, { role: "user", content }], { ...options, signal })
+      : model.generate(content, { ...options, signal });
+    await showGeneration(runtime, generation, args.has("json") ? "json" : "text");
   },
 };

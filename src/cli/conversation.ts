@@ -27,7 +27,7 @@ export async function converse(
     const asked = [...messages, { role: "user", content }];
     try {
       const reply = model.chat(asked, { ...options, signal: interrupts.signal });
-      const { text } = await showGeneration(runtime, reply, false);
+      const { text } = await showGeneration(runtime, reply, "text");
       messages = [...asked, { role: "assistant", content: text }];
     } catch (error) {
       if (!turns.isTerminal || !(error instanceof TroodonError)) throw error;

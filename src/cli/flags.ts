@@ -30,8 +30,14 @@ export const SIZE_FLAGS: Flags = {
     help: "Convert float weights as they load: q8_0, q4_0, q4_k or q6_k",
   },
   "context": { value: "N", help: "Most tokens in a sequence (default: the model's own)" },
-  "cache-type": { value: "TYPE", help: "Keys and values as f16 (the default) or f32" },
+  "cache-type": {
+    value: "TYPE",
+    help: "Keys and values as f16 or f32 (default: f16; f32 for ByteGPT)",
+  },
   "batch": { value: "N", help: "Most rows in one step (default: 256)" },
+  "ignore-trailing-bytes": {
+    help: "Run a CLM or ByteGPT file without the unknown parts at its end",
+  },
 };
 
 export const LOAD_FLAGS: Flags = {
@@ -39,6 +45,11 @@ export const LOAD_FLAGS: Flags = {
   "threads": { value: "N", help: "Default: the least of cores, affinity and cgroup quota" },
   "device": { value: "DEVICE", help: "auto (the default), cpu or cuda" },
   "isa": { value: "ISA", help: "scalar, avx2, avxvnni, avx512 or neon (default: the best here)" },
+};
+
+export const SLOT_FLAGS: Flags = {
+  "slot-gamma": { value: "G", help: "Replace its stored strength; 0 switches it off" },
+  "slot-shuffle-seed": { value: "N", help: "Scramble which slots are written, by this seed" },
 };
 
 export const IDS_FLAG: Flags = {

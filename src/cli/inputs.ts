@@ -1,10 +1,10 @@
-// What several commands read from their arguments and from stdin.
+// The options that several commands read from their flags.
 import { ENCODED_FORMATS, ISAS, MAX_THREADS } from "../backend/cpu/device.ts";
-import { abortError, throwIfAborted, TroodonError } from "../errors.ts";
+import { TroodonError } from "../errors.ts";
 import { resolveSampling } from "../sampling/options.ts";
 import { MOST_BATCH, MOST_CONTEXT } from "../tasks/open_model.ts";
 import { Runtime } from "../tasks/runtime.ts";
-import type { GenerateOptions, LoadOptions } from "../tasks/types.ts";
+import type { CallOptions, GenerateOptions, LoadOptions } from "../tasks/types.ts";
 import { type Arguments, parseNumber, UsageError } from "./arguments.ts";
 import { clearBar, counted, note, showProgress } from "./terminal.ts";
 
@@ -19,20 +19,21 @@ export function loadOptions(args: Arguments, signal: AbortSignal): LoadOptions {
     threads: args.whole("threads", 1, MAX_THREADS),
     isa: args.choice("isa", ISAS),
     batch: args.whole("batch", 1, MOST_BATCH),
+    ignoreTrailingBytes: args.has("ignore-trailing-bytes"),
   };
 }
 
 export async function loadRuntime(
   args: Arguments,
   signal: AbortSignal,
-  overrides: LoadOptions = {},
+  { defaultModel, ...overrides }: LoadOptions & { defaultModel?: string } = {},
 ): Promise<Runtime> {
-  const runtime = await Runtime.load(args.text("model"), {
+  const runtime = await Runtime.load(args.text("model") ?? defaultModel, {
     ...loadOptions(args, signal),
     ...overrides,
   });
   clearBar();
-  const { info: { context }, trainedContext } = runtime;
+  const { info: { context }, graph: { trainedContext } } = runtime;
   if (context > trainedContext) {
     note(`The model was made for ${trainedContext} tokens, and may fall apart before ${context}.`);
   }
@@ -40,12 +41,20 @@ export async function loadRuntime(
 }
 
 /** The `runtime` key of a command's JSON. */
-export function runtimeReport({ info, engine }: Runtime, steps: number = engine.steps): object {
+export function runtimeReport(
+  { info, engine, tapEngines }: Runtime,
+  steps: number = engine.steps + tapEngines.steps,
+): object {
   return { device: info.device, isa: info.isa, threads: info.threads, steps };
 }
 
 export function describeRuntime({ info: { threads, isa } }: Runtime): string {
   return `${counted(threads, "thread")}, ${isa}`;
+}
+
+export function slotControls(args: Arguments): CallOptions {
+  const slotShuffleSeed = args.whole("slot-shuffle-seed", 0, 2 ** 32 - 1);
+  return { slotGamma: args.number("slot-gamma"), slotShuffleSeed };
 }
 
 function logitBias(args: Arguments): Record<number, number> {
@@ -74,6 +83,7 @@ export function generateOptions(args: Arguments): GenerateOptions {
     frequencyPenalty: args.number("frequency-penalty"),
     logitBias: logitBias(args),
     logprobs: args.number("logprobs"),
+    ...slotControls(args),
   };
   if (options.stop.includes("")) throw new UsageError("--stop takes a text that is not empty");
   try {
@@ -84,42 +94,6 @@ export function generateOptions(args: Arguments): GenerateOptions {
     throw new UsageError(error.message.replace(/^Cannot sample: (\w+)/, (_, name) => asFlag(name)));
   }
   return options;
-}
-
-/** All of stdin, exactly. */
-export async function readStdin(signal: AbortSignal): Promise<string> {
-  throwIfAborted(signal);
-  if (Deno.stdin.isTerminal()) note("Type the text, then Ctrl-D.");
-  const interrupted = new Promise<never>((_, reject) =>
-    signal.addEventListener("abort", () => reject(abortError(signal)))
-  );
-  const bytes = await Promise.race([new Response(Deno.stdin.readable).bytes(), interrupted]);
-  try {
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch (cause) {
-    const why = "it is not valid UTF-8; convert it, for instance with iconv";
-    throw new TroodonError("invalid_argument", `Cannot read stdin: ${why}`, { cause });
-  }
-}
-
-/** The ids of --ids, if it was given. */
-export function readIds(args: Arguments): number[] | undefined {
-  const list = args.text("ids");
-  if (list === undefined) return undefined;
-  if (args.words.length) throw new UsageError("Give a text or --ids, but not both");
-  if (/^\s*-?\d+(\s*,\s*-?\d+)*\s*$/.test(list)) return list.split(",").map(Number);
-  throw new UsageError(`--ids takes whole numbers and commas, but got ${JSON.stringify(list)}`);
-}
-
-/** --ids, or the words, or stdin if the only word is "-" or there is none and it is a pipe. */
-export async function readPrompt(args: Arguments, signal: AbortSignal): Promise<string | number[]> {
-  const ids = readIds(args);
-  if (ids) return ids;
-  const text = args.words.join(" ");
-  if (args.words.length && text !== "-") return text;
-  const piped = text === "-" || !Deno.stdin.isTerminal() ? await readStdin(signal) : "";
-  if (piped === "") throw new UsageError("Give a text, pipe one in, or use --ids");
-  return piped;
 }
 
 /** The model of a command that takes it either as a word or as --model. */

@@ -3,7 +3,7 @@ import { describeBytes } from "../units.ts";
 import type { Command } from "./command.ts";
 import { SIZE_FLAGS } from "./flags.ts";
 import { loadOptions, namedModel } from "./inputs.ts";
-import { print, printJson, table } from "./terminal.ts";
+import { counted, listed, print, printJson, table } from "./terminal.ts";
 
 export const command: Command = {
   usage: "[MODEL]",
@@ -21,7 +21,9 @@ export const command: Command = {
       .map((part) => `${describeBytes(memory[part])} ${part}`);
     print(table([
       ["Model", `${found.name} (${found.fileFormat})`],
-      ["Architecture", `${found.architecture}, ${found.layers} layers`],
+      ["Architecture", `${found.architecture}, ${counted(found.layers, "layer")}`],
+      ...found.dimensions ? [["Dimensions", listed(found.dimensions)] as const] : [],
+      ...found.trailers ? [["Trailers", found.trailers.join(", ") || "none"] as const] : [],
       ["Parameters", parameters.toLocaleString("en")],
       ["Vocabulary", `${found.vocabulary}`],
       ["Formats", formats.join(", ")],

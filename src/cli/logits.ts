@@ -1,7 +1,8 @@
 import { modelOf } from "../tasks/model.ts";
 import type { Command } from "./command.ts";
-import { IDS_FLAG, LOAD_FLAGS } from "./flags.ts";
-import { loadRuntime, readPrompt, runtimeReport } from "./inputs.ts";
+import { IDS_FLAG, LOAD_FLAGS, SLOT_FLAGS } from "./flags.ts";
+import { loadRuntime, runtimeReport, slotControls } from "./inputs.ts";
+import { readPrompt, windowedInput } from "./prompt.ts";
 import { print, printJson } from "./terminal.ts";
 
 const SHOWN = 10;
@@ -10,11 +11,12 @@ export const command: Command = {
   usage: "[TEXT]",
   description: `Shows the ${SHOWN} likeliest next tokens, or with --json every logit.`,
   examples: ['logits "The capital of France is"', "logits -m model.gguf --ids 1,2,3 --json"],
-  flags: { Input: IDS_FLAG, Model: LOAD_FLAGS },
+  flags: { "Input": IDS_FLAG, "Model": LOAD_FLAGS, "A CLM's slot memory": SLOT_FLAGS },
   async run(args, { signal }) {
+    const options = { ...slotControls(args), signal };
     const prompt = await readPrompt(args, signal);
     await using runtime = await loadRuntime(args, signal);
-    const logits = [...await modelOf(runtime).logits(prompt, { signal })];
+    const logits = [...await modelOf(runtime).logits(windowedInput(runtime, prompt), options)];
     if (args.has("json")) return printJson({ logits, runtime: runtimeReport(runtime) });
 
     const best = [...logits.keys()].sort((a, b) => logits[b] - logits[a]).slice(0, SHOWN);

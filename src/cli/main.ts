@@ -2,7 +2,7 @@ import manifest from "../../deno.json" with { type: "json" };
 import { messageOf, TroodonError } from "../errors.ts";
 import { Arguments, UsageError } from "./arguments.ts";
 import type { Command } from "./command.ts";
-import { GENERAL_FLAGS, LOAD_FLAGS, SAMPLING_FLAGS } from "./flags.ts";
+import { GENERAL_FLAGS, LOAD_FLAGS, SAMPLING_FLAGS, SLOT_FLAGS } from "./flags.ts";
 import { commandHelp, overview } from "./help.ts";
 import { INTERRUPTED_EXIT_CODE, Interrupts } from "./interrupts.ts";
 import { clearBar, complain, print } from "./terminal.ts";
@@ -12,6 +12,7 @@ const COMMANDS: Record<string, [summary: string, load: () => Promise<{ command: 
   chat: ["Answer a question, or hold a conversation", () => import("./chat.ts")],
   run: ["Continue raw text", () => import("./run.ts")],
   logits: ["Show the logits of the next token", () => import("./logits.ts")],
+  tap: ["Get hidden states for every token", () => import("./tap.ts")],
   tokenize: ["Encode text as token ids", () => import("./tokenize.ts")],
   eval: ["Measure perplexity on a text file", () => import("./eval.ts")],
   bench: ["Measure prefill and decode speed", () => import("./bench.ts")],
@@ -36,7 +37,7 @@ async function dispatch([name, ...rest]: string[]): Promise<void> {
   }
   const { command } = await COMMANDS[name][1]();
   // Scripts may pass the same model and sampling flags to every command.
-  const shared = { ...GENERAL_FLAGS, ...LOAD_FLAGS, ...SAMPLING_FLAGS };
+  const shared = { ...GENERAL_FLAGS, ...LOAD_FLAGS, ...SAMPLING_FLAGS, ...SLOT_FLAGS };
   const args = new Arguments(rest, Object.assign(shared, ...Object.values(command.flags)));
   if (args.has("help")) print(commandHelp(name, command));
   else await command.run(args, new Interrupts());

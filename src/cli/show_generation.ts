@@ -1,15 +1,15 @@
 import type { Runtime } from "../tasks/runtime.ts";
 import type { Generation, GenerationResult } from "../tasks/types.ts";
 import { describeRuntime, runtimeReport } from "./inputs.ts";
-import { counted, note, print, printJson } from "./terminal.ts";
+import { counted, note, print, printBytes, printJson } from "./terminal.ts";
 
 /** Streams a generation to stdout with its timings on stderr, or prints it as JSON. */
 export async function showGeneration(
   runtime: Runtime,
   generation: Generation,
-  asJson: boolean,
+  form: "text" | "bytes" | "json",
 ): Promise<GenerationResult> {
-  if (asJson) {
+  if (form === "json") {
     const result = await generation.result();
     printJson({ ...result, runtime: runtimeReport(runtime) });
     return result;
@@ -22,8 +22,11 @@ export async function showGeneration(
     for await (const { text, tokens } of generation) {
       const shown = hasText ? text : `${firstToken ? "," : ""}${tokens.map(({ id }) => id)}`;
       firstToken ??= performance.now();
-      print(shown);
-      last = shown.at(-1) ?? last;
+      if (hasText && form === "bytes") printBytes(Uint8Array.from(tokens, ({ id }) => id));
+      else {
+        print(shown);
+        last = shown.at(-1) ?? last;
+      }
     }
   } finally {
     if (last !== "\n") print("\n");
@@ -34,7 +37,8 @@ export async function showGeneration(
   const rate = (tokens: number, from: number, to: number) =>
     tokens > 0 ? ` at ${(1000 * tokens / (to - from)).toFixed(0)}/s` : "";
   const { context } = runtime.info;
-  if (promptTokens + completionTokens === context && result.finishReason === "length") {
+  const isFull = !runtime.isByteModel && promptTokens + completionTokens === context;
+  if (isFull && result.finishReason === "length") {
     note(`Stopped: the context of ${context} tokens is full.`);
   }
   if (firstToken === undefined) return result;

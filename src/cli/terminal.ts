@@ -13,8 +13,8 @@ function write(stream: typeof Deno.stdout, text: string): void {
   writeRaw(stream, safe);
 }
 
-function writeRaw(stream: typeof Deno.stdout, text: string): void {
-  const bytes = encoder.encode(text);
+function writeRaw(stream: typeof Deno.stdout, text: string | Uint8Array): void {
+  const bytes = typeof text === "string" ? encoder.encode(text) : text;
   try {
     for (let done = 0; done < bytes.length;) done += stream.writeSync(bytes.subarray(done));
   } catch (error) {
@@ -29,6 +29,11 @@ export function print(text: string): void {
   write(Deno.stdout, text);
 }
 
+/** For a pipe or a file. */
+export function printBytes(bytes: Uint8Array): void {
+  writeRaw(Deno.stdout, bytes);
+}
+
 export function printJson(value: unknown): void {
   print(`${JSON.stringify(value)}\n`);
 }
@@ -36,6 +41,11 @@ export function printJson(value: unknown): void {
 /** "1 token", "2 tokens". */
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** "d 768, K 3". */
+export function listed(figures: Readonly<Record<string, number>>): string {
+  return Object.entries(figures).map((entry) => entry.join(" ")).join(", ");
 }
 
 /** Rows of a label and a value, aligned. */

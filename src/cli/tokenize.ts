@@ -1,8 +1,10 @@
+import { isByteCheckpoint } from "../formats/types.ts";
 import { ModelText } from "../tasks/model_text.ts";
 import { findCheckpoint } from "../tasks/open_model.ts";
 import type { Command } from "./command.ts";
 import { MODEL_FLAG } from "./flags.ts";
-import { loadOptions, readStdin } from "./inputs.ts";
+import { loadOptions } from "./inputs.ts";
+import { readStdin, stdinText } from "./prompt.ts";
 import { print, printJson } from "./terminal.ts";
 
 export const command: Command = {
@@ -18,7 +20,12 @@ export const command: Command = {
     const { tokenizer } = await ModelText.load(args.text("model") ?? checkpoint.path, checkpoint);
     const given = args.words.length ? args.words.join(" ") : "-";
     const text = given === "-" ? await readStdin(signal) : given;
-    const ids = tokenizer.encode(text, { addSpecial: !args.has("no-special") });
+    const options = { addSpecial: !args.has("no-special") };
+    const ids = typeof text === "string"
+      ? tokenizer.encode(text, options)
+      : isByteCheckpoint(checkpoint)
+      ? [...text]
+      : tokenizer.encode(stdinText(text), options);
     if (args.has("json")) printJson({ ids });
     else print(`${ids.join(",")}\n`);
   },

@@ -9,6 +9,10 @@ export interface Job {
   /** The first position whose logits are wanted. The default is the prompt's last. */
   readonly firstOutput?: number;
   readonly signal?: AbortSignal;
+  /** Beyond this many tokens the oldest is dropped, and the rest are computed again from position 0. */
+  readonly window?: number;
+  /** The values of the program's `controls` op. */
+  readonly controls?: Float32Array;
   /**
    * Takes the logits of each wanted position in turn; they are valid during the call only. At the
    * last position so far, it returns the token to go on with, or undefined to end the job.
@@ -30,6 +34,8 @@ export interface EngineOptions {
 
 interface Running extends Sequence, PromiseWithResolvers<JobReport> {
   readonly job: Job;
+  /** As it stood at the end of the prompt. */
+  report?: JobReport;
   ended: boolean;
   /** Its cache may hold NaN, or be short of pages, so it must not be reused. */
   failed: boolean;
@@ -51,6 +57,7 @@ export class Engine {
       limits: executor.limits,
       windows: executor.program.tables.map(({ window }) => window),
       promptCacheBytes,
+      wholeSequences: executor.program.wholeSequences,
     });
   }
 
@@ -71,6 +78,7 @@ export class Engine {
       ...Promise.withResolvers<JobReport>(),
       job,
       tokens: [...prompt],
+      controls: job.controls,
       nextOutput: firstOutput,
       reused: 0,
       ended: false,
@@ -161,10 +169,12 @@ export class Engine {
     try {
       const next = running.job.accept(logits, position);
       if (position < running.tokens.length - 1) return;
-      if (next !== undefined) running.tokens.push(next);
-      else {
+      running.report ??= { reused: running.reused };
+      if (next === undefined) {
         running.ended = true;
-        running.resolve({ reused: running.reused });
+        running.resolve(running.report);
+      } else if (running.tokens.push(next) > (running.job.window ?? Infinity)) {
+        this.#scheduler.dropOldestToken(running);
       }
     } catch (error) {
       this.#fail(running, error);

@@ -14,6 +14,7 @@ export interface Sequence {
   nextOutput: number;
   /** How many tokens came from another call's cache. */
   reused: number;
+  readonly controls?: Float32Array;
 }
 
 export interface Scheduled<S> {
@@ -26,6 +27,8 @@ export interface SchedulerOptions {
   /** The window of each cache table. */
   readonly windows: readonly number[];
   readonly promptCacheBytes: number;
+  /** A sequence goes into a step whole or waits, and nothing of it is reused. Each must fit one. */
+  readonly wholeSequences?: boolean;
 }
 
 function noRoomError(tokens: number, budgetBytes: number): TroodonError {
@@ -47,8 +50,8 @@ export class Scheduler<S extends Sequence> {
 
   constructor(pool: PagePool, options: SchedulerOptions) {
     this.#pool = pool;
-    this.#options = options;
-    this.#finished = new PromptCache(options.promptCacheBytes);
+    this.#options = options.wholeSequences ? { ...options, promptCacheBytes: 0 } : options;
+    this.#finished = new PromptCache(this.#options.promptCacheBytes);
   }
 
   get sequences(): S[] {
@@ -66,6 +69,13 @@ export class Scheduler<S extends Sequence> {
     this.#crowded = false;
     if (keepCache) this.#finished.keep(cache);
     else cache.clear();
+  }
+
+  /** Slides a sequence on by one token. That changes every position, so its cache is of no use. */
+  dropOldestToken(sequence: S): void {
+    sequence.tokens.shift();
+    sequence.nextOutput--;
+    this.#caches.get(sequence)!.clear();
   }
 
   /** Frees the caches of finished sequences. */
@@ -117,13 +127,14 @@ export class Scheduler<S extends Sequence> {
     step: Map<S, Segment>,
   ): Segment | undefined {
     if (cache.tokens.length === 0 && !this.#start(sequence, cache, step)) return undefined;
-    const { tokens, nextOutput } = sequence;
+    const { tokens, nextOutput, controls } = sequence;
     const position = cache.tokens.length;
     const most = Math.min(tokens.length, position + left.rows, nextOutput + left.outputs);
+    if (this.#options.wholeSequences && most < tokens.length) return undefined;
     const end = position + this.#reserve(sequence, cache, most - position, step);
     if (end === position) return undefined;
     const outputs = Math.max(0, end - nextOutput);
-    return { tokens: tokens.slice(position, end), position, pages: cache.pages, outputs };
+    return { tokens: tokens.slice(position, end), position, pages: cache.pages, outputs, controls };
   }
 
   /**

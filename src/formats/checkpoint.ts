@@ -1,25 +1,37 @@
 import { TroodonError } from "../errors.ts";
+import type { ByteModelOptions } from "./byte_model_cursor.ts";
+import { isByteGpt, readByteGpt } from "./bytegpt.ts";
+import { isClm, readClm } from "./clm.ts";
 import { ggufModels, pickledWeights, SAFETENSORS_INDEX, safetensorsModels } from "./file_names.ts";
 import { listFolder, OpenFile, splitPath, statIfPresent } from "./files.ts";
 import { readGguf } from "./gguf.ts";
 import { foreignFile, identify, PICKLE_ADVICE } from "./identify.ts";
 import { readJsonFile } from "./json.ts";
 import { readSafetensors, readShardedSafetensors, readShardIndex } from "./safetensors.ts";
-import type { Checkpoint, SafetensorsCheckpoint, StoredTensor } from "./types.ts";
+import type { ByteCheckpoint, Checkpoint, SafetensorsCheckpoint, StoredTensor } from "./types.ts";
 
 /**
- * Reads a model's settings and tensor directory. `path` is a GGUF file, a safetensors file with
- * config.json beside it, or a folder that holds one model. A file's content decides what it is.
+ * Reads a model's settings and tensor directory. `path` is a GGUF, CLM or ByteGPT file, a
+ * safetensors file with config.json beside it, or a folder that holds one model. A file's content
+ * decides what it is.
  */
-export function openCheckpoint(path: string): Checkpoint {
-  return statIfPresent(path)?.isDirectory ? openFolder(path) : openFile(path);
+export function openCheckpoint(
+  path: string,
+  options: ByteModelOptions = {},
+): Checkpoint | ByteCheckpoint {
+  return statIfPresent(path)?.isDirectory ? openFolder(path, options) : openFile(path, options);
 }
 
-function openFile(path: string): Checkpoint {
+function openFile(path: string, options: ByteModelOptions): Checkpoint | ByteCheckpoint {
   using file = OpenFile.open(path);
+  if (isClm(file)) return readClm(path, options);
   const format = identify(file);
   if (format === "gguf") return readGguf(path);
-  if (!format) throw foreignFile(file, "a GGUF or safetensors file, or a model's folder");
+  // ByteGPT has no magic number, so it comes last.
+  if (!format && isByteGpt(file)) return readByteGpt(path, options);
+  if (!format) {
+    throw foreignFile(file, "a GGUF, safetensors, CLM or ByteGPT file, or a model's folder");
+  }
 
   const { folder, name } = splitPath(path);
   const index = `${folder}/${SAFETENSORS_INDEX}`;
@@ -30,7 +42,7 @@ function openFile(path: string): Checkpoint {
   );
 }
 
-function openFolder(folder: string): Checkpoint {
+function openFolder(folder: string, options: ByteModelOptions): Checkpoint | ByteCheckpoint {
   const names = listFolder(folder);
   const models = modelsIn(folder, names);
   if (models.length > 1) {
@@ -41,7 +53,7 @@ function openFolder(folder: string): Checkpoint {
   }
   if (models.length === 0) throw noModel(folder, names);
   const path = `${folder}/${models[0]}`;
-  if (models[0] !== SAFETENSORS_INDEX) return openFile(path);
+  if (models[0] !== SAFETENSORS_INDEX) return openFile(path, options);
   return withConfig(folder, readShardedSafetensors(path));
 }
 
@@ -56,7 +68,7 @@ function modelsIn(folder: string, names: readonly string[]): string[] {
   for (const name of names.filter((name) => !/^\.|\.gguf$|mmproj/i.test(name))) {
     if (!statIfPresent(`${folder}/${name}`)?.isFile) continue;
     using file = OpenFile.open(`${folder}/${name}`);
-    if (identify(file) === "gguf") unnamed.push(name);
+    if (identify(file) === "gguf" || isClm(file) || isByteGpt(file)) unnamed.push(name);
   }
   return unnamed;
 }

@@ -89,25 +89,6 @@ export function readClm(path: string, options: ByteModelOptions = {}): ClmCheckp
   return { format: "clm", path, tensors: cursor.tensors, config };
 }
 
-/** The values of an `int4_rows` tensor: its codes, low nibble first, then a scale for each row. */
-export function decodeInt4Rows(bytes: Uint8Array, rows: number, columns: number): Float32Array {
-  const values = new Float32Array(rows * columns), levels = new Float32Array(16);
-  const scales = new DataView(bytes.buffer, bytes.byteOffset + Math.ceil(values.length / 2));
-  for (let row = 0, i = 0; row < rows; row++) {
-    const scale = scales.getFloat32(4 * row, true), end = i + columns;
-    for (let code = 0; code < 16; code++) levels[code] = (code - 8) * scale;
-    // Codes run on across rows, so a row may begin or end in the middle of a byte.
-    if (i & 1) values[i] = levels[bytes[i++ >>> 1] >> 4];
-    for (; i + 1 < end; i += 2) {
-      const pair = bytes[i >>> 1];
-      values[i] = levels[pair & 15];
-      values[i + 1] = levels[pair >> 4];
-    }
-    if (i < end) values[i] = levels[bytes[i++ >>> 1] & 15];
-  }
-  return values;
-}
-
 function enterClmx(cursor: ByteModelCursor): void {
   const { file, position } = cursor;
   if (position === file.size) {

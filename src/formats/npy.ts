@@ -1,9 +1,14 @@
 import { TroodonError } from "../errors.ts";
+import type { OpenFile } from "./files.ts";
 import { weightCount } from "./tensor_layout.ts";
 
 /** The magic number, version 1.0 and room for the header's 16-bit length. */
 const PREFIX = "\x93NUMPY\x01\0\0\0";
 const ALIGNMENT = 64;
+
+export function isNpy(file: OpenFile): boolean {
+  return String.fromCharCode(...file.read(0, 6)) === PREFIX.slice(0, 6);
+}
 
 /** A file that `numpy.load` reads as `values` in this shape, outermost dimension first. */
 export function npyBytes(

@@ -8,13 +8,15 @@ export function encodingOf([first, second]: Uint8Array): string {
   return first === 0xfe || first === 0 ? "utf-16be" : "utf-8";
 }
 
-/** The text of a UTF-8 or UTF-16 file, without its byte order mark. */
-export function readTextFile(path: string): string {
+/** All of a file that holds a text, whatever its encoding. */
+export function readTextBytes(path: string): Uint8Array {
   using file = OpenFile.open(path);
-  if (file.size > MAX_BYTES) {
-    throw invalidFile(path, `it has ${file.size} bytes, expected a text of at most ${MAX_BYTES}`);
-  }
-  const bytes = file.read(0, file.size);
+  if (file.size <= MAX_BYTES) return file.read(0, file.size);
+  throw invalidFile(path, `it has ${file.size} bytes, expected a text of at most ${MAX_BYTES}`);
+}
+
+/** The text of a UTF-8 or UTF-16 file, without its byte order mark. */
+export function readTextFile(path: string, bytes: Uint8Array = readTextBytes(path)): string {
   try {
     const text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
     if (!text.includes("\0")) return text;

@@ -1,3 +1,5 @@
+import type { ByteGptCheckpoint } from "./bytegpt.ts";
+import type { ClmCheckpoint } from "./clm.ts";
 import type { GgufValue } from "./gguf_values.ts";
 
 /** A tensor's place in a file. Its bounds have been checked against the file's size. */
@@ -42,3 +44,10 @@ export interface SafetensorsCheckpoint {
 
 /** A model's tensor directory and settings. No weight has been read. */
 export type Checkpoint = GgufCheckpoint | SafetensorsCheckpoint;
+
+/** The same for a model that predicts bytes, and whose file format is its architecture. */
+export type ByteCheckpoint = ClmCheckpoint | ByteGptCheckpoint;
+
+export function isByteCheckpoint(found: Checkpoint | ByteCheckpoint): found is ByteCheckpoint {
+  return found.format === "clm" || found.format === "bytegpt";
+}

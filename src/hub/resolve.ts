@@ -1,6 +1,7 @@
 import { throwIfAborted, TroodonError } from "../errors.ts";
 import { statIfPresent } from "../formats/files.ts";
 import type { SlowOptions } from "../progress.ts";
+import { BUNDLED_MODELS, unpackBundledModel } from "./bundled.ts";
 import { RepositoryCache } from "./cache.ts";
 import { findCachedModel } from "./cached_model.ts";
 import { parseHubName } from "./hub_name.ts";
@@ -10,8 +11,8 @@ import { expandHome, isOffline } from "./settings.ts";
 const NAME_FORMS = "owner/name, owner/name:Q4_K_M or owner/name@revision";
 
 /**
- * Turns a path or a hub name into a local path for `openCheckpoint`. An existing path wins, and a
- * model that is complete in the cache costs no request.
+ * Turns a path, a bundled name or a hub name into a local path for `openCheckpoint`. An existing path
+ * wins, and a model that is complete in the cache costs no request.
  */
 export async function resolveModel(name: string, options: SlowOptions = {}): Promise<string> {
   throwIfAborted(options.signal);
@@ -20,11 +21,13 @@ export async function resolveModel(name: string, options: SlowOptions = {}): Pro
   // Windows answers a colon in a path with an error, not with "not found".
   const mayBePath = !(Deno.build.os === "windows" && hubName && name.includes(":"));
   if (mayBePath && statIfPresent(path)) return path;
+  if (BUNDLED_MODELS.includes(name)) return await unpackBundledModel(name);
   if (!hubName) {
     throw new TroodonError(
       "not_found",
       `Cannot find the model "${name}": no such file or folder; ` +
-        `give a path that exists, or a hub name such as ${NAME_FORMS}`,
+        `give a path that exists, a bundled model (${BUNDLED_MODELS.join(", ")}), ` +
+        `or a hub name such as ${NAME_FORMS}`,
     );
   }
 

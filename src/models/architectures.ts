@@ -1,9 +1,11 @@
 import { TroodonError } from "../errors.ts";
 import { quoted } from "../formats/files.ts";
-import type { Checkpoint } from "../formats/types.ts";
+import { type ByteCheckpoint, type Checkpoint, isByteCheckpoint } from "../formats/types.ts";
 import { compile, type Program } from "../graph/program.ts";
 import type { WeightFormat } from "../graph/tensor.ts";
-import type { Architecture, ModelSource } from "./definition.ts";
+import { byteGpt } from "./bytegpt.ts";
+import { clm } from "./clm.ts";
+import type { Architecture, ModelGraph, ModelSource } from "./definition.ts";
 import { GPT2 } from "./gpt2.ts";
 import { GEMMA3, LLAMA, MISTRAL, PHI3, QWEN2, QWEN3, QWEN3_MOE } from "./llama_families.ts";
 import { Settings } from "./settings.ts";
@@ -11,13 +13,31 @@ import { Weights } from "./weights.ts";
 
 const ARCHITECTURES = [LLAMA, MISTRAL, QWEN2, QWEN3, QWEN3_MOE, GEMMA3, PHI3, GPT2];
 
-/** A checkpoint's model, traced and checked. No weight has been read. */
-export interface TracedModel {
-  readonly architecture: Architecture;
-  readonly source: ModelSource;
+interface Traced {
+  /** The name of its architecture that users see. */
+  readonly family: string;
+  readonly graph: ModelGraph;
   readonly program: Program;
   readonly context: number;
-  readonly trainedContext: number;
+}
+
+export interface TracedTokenModel extends Traced {
+  readonly checkpoint: Checkpoint;
+  readonly architecture: Architecture;
+  readonly source: ModelSource;
+}
+
+interface TracedByteModel extends Traced {
+  readonly checkpoint: ByteCheckpoint;
+  readonly source?: undefined;
+}
+
+/** A checkpoint's model, traced and checked. No weight has been read. */
+export type TracedModel = TracedTokenModel | TracedByteModel;
+
+interface TraceOptions {
+  readonly quantize?: WeightFormat;
+  readonly context?: number;
 }
 
 function findArchitecture(checkpoint: Checkpoint): Architecture {
@@ -38,10 +58,20 @@ function findArchitecture(checkpoint: Checkpoint): Architecture {
   );
 }
 
+/** Its window is part of the model, so a context has no bearing on it. */
+function traceByteModel(checkpoint: ByteCheckpoint, { quantize }: TraceOptions): TracedByteModel {
+  const weights = new Weights(checkpoint, undefined, quantize);
+  const { format: family, config } = checkpoint;
+  const graph = family === "clm" ? clm(weights, config) : byteGpt(weights, config);
+  return { checkpoint, family, graph, program: compile(graph.logits), context: graph.context };
+}
+
 export function traceModel(
-  checkpoint: Checkpoint,
-  { quantize, context }: { readonly quantize?: WeightFormat; readonly context?: number } = {},
+  checkpoint: Checkpoint | ByteCheckpoint,
+  options: TraceOptions = {},
 ): TracedModel {
+  if (isByteCheckpoint(checkpoint)) return traceByteModel(checkpoint, options);
+  const { quantize, context } = options;
   const architecture = findArchitecture(checkpoint);
   const settings = Settings.of(checkpoint);
   const method = (settings.raw("quantization_config") as { quant_method?: unknown })?.quant_method;
@@ -57,10 +87,9 @@ export function traceModel(
   const graph = architecture.build(source);
   weights.checkAllUsed();
   return {
-    architecture,
-    source,
+    ...{ checkpoint, architecture, source, graph },
+    family: architecture.modelTypes[0],
     program: compile(graph.logits),
     context: context ?? graph.context,
-    trainedContext: graph.trainedContext,
   };
 }

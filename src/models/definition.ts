@@ -13,10 +13,28 @@ export interface ModelSource {
 /** A model as a graph. */
 export interface ModelGraph {
   readonly logits: Tensor;
+  /** The logits before CLM's lane is added to them. */
+  readonly baseLogits?: Tensor;
+  /** What the final norm yields. */
+  readonly hidden: Tensor;
+  /** What enters the first layer, and then what leaves each one. */
+  readonly layers: readonly Tensor[];
   /** The context it runs with unless the user asks for another. */
   readonly context: number;
   /** The longest context that it was made for. */
   readonly trainedContext: number;
+  /** Set if the model sees only the last `context` tokens, with this id before a shorter text. */
+  readonly window?: { readonly padding?: number };
+  /** The values of its `controls` op for a call. */
+  controls?(options: SlotControls): Float32Array;
+}
+
+/** Interventions in a CLM's slot memory, for one call. They do nothing to any other model. */
+export interface SlotControls {
+  /** Replaces the stored strength of the memory. 0 switches it off. */
+  readonly slotGamma?: number;
+  /** Scrambles which slots are written, by NumPy's permutation for this seed (0 to 2³² − 1). */
+  readonly slotShuffleSeed?: number;
 }
 
 export interface Architecture {

@@ -111,12 +111,13 @@ export function llama(source: ModelSource, traits: Traits): ModelGraph {
   const decoder = { ...source, ...traits, headWidth, globalRotary, slidingRotary, norm };
 
   const table = w.tokenTable(settings.count("hidden_size"));
-  let x = embedTokens(table);
-  if (traits.embeddingScale) x = scale(x, traits.embeddingScale);
+  const embedded = embedTokens(table);
+  const layers = [traits.embeddingScale ? scale(embedded, traits.embeddingScale) : embedded];
   for (let layer = 0; layer < settings.count("num_hidden_layers"); layer++) {
-    x = block(x, layer, decoder);
+    layers.push(block(layers[layer], layer, decoder));
   }
+  const hidden = norm(layers.at(-1)!, "output_norm");
   const output = w.output(table, settings.raw("tie_word_embeddings"));
   const { context, trainedContext } = globalRope;
-  return { logits: linear(norm(x, "output_norm"), output), context, trainedContext };
+  return { logits: linear(hidden, output), hidden, layers, context, trainedContext };
 }

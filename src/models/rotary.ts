@@ -81,7 +81,10 @@ const yarn: Stretcher = (settings, pairs) => {
   );
   return {
     divisors: computed(pairs, (pair) => blend(1 - (pair - low) / (high - low || 1e-3), factor)),
-    scale: settings.positive("attention_factor", usualScale),
+    // In GGUF the factor comes on top of the usual scale; in config.json it replaces it.
+    scale: settings.isGguf
+      ? usualScale * settings.positive("attention_factor", 1)
+      : settings.positive("attention_factor", usualScale),
     context,
     trainedContext: context,
   };

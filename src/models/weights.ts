@@ -2,7 +2,7 @@ import { type ErrorCode, TroodonError } from "../errors.ts";
 import { BLOCK_FORMATS, rowBytes } from "../formats/block_formats.ts";
 import { dequantize } from "../formats/dequantize.ts";
 import { cutShort, OpenFile, quoted } from "../formats/files.ts";
-import type { Checkpoint, StoredTensor } from "../formats/types.ts";
+import type { ByteCheckpoint, Checkpoint, StoredTensor } from "../formats/types.ts";
 import type { Linear, Matrix, MatrixSource, Norm, Vector, WeightFormat } from "../graph/tensor.ts";
 import { WEIGHT_FORMATS } from "../graph/tensor.ts";
 
@@ -28,21 +28,31 @@ export type UsedWeight =
 /** Buffers that older versions of transformers saved beside the weights. */
 const NOT_WEIGHTS = /\.(rotary_emb\.inv_freq|attn\.bias|attn\.masked_bias)$/;
 
+function readValues({ name, path, offset, bytes, type }: StoredTensor): Float32Array {
+  using file = OpenFile.open(path);
+  if (offset + bytes > file.size) throw cutShort(file, `tensor ${quoted(name)}`, offset + bytes);
+  return dequantize(file.read(offset, bytes), type);
+}
+
 /** Looks a checkpoint's tensors up by name and checks their shapes. It reads none of them. */
 export class Weights {
   readonly used: UsedWeight[] = [];
-  readonly #checkpoint: Checkpoint;
+  readonly #checkpoint: Checkpoint | ByteCheckpoint;
   readonly #naming: TensorNames | undefined;
   readonly #prefix: string;
   readonly #quantize: WeightFormat | undefined;
   readonly #unused: Set<string>;
 
-  constructor(checkpoint: Checkpoint, naming: TensorNames, quantize?: WeightFormat) {
+  constructor(
+    checkpoint: Checkpoint | ByteCheckpoint,
+    naming?: TensorNames,
+    quantize?: WeightFormat,
+  ) {
     const { format, tensors } = checkpoint;
-    const hasTable = (prefix: string) => tensors.has(`${prefix}${naming.names.token_embd}.weight`);
+    const hasTable = (prefix: string) => tensors.has(`${prefix}${naming?.names.token_embd}.weight`);
     this.#checkpoint = checkpoint;
     this.#naming = format === "safetensors" ? naming : undefined;
-    this.#prefix = naming.prefixes.find(hasTable) ?? naming.prefixes[0];
+    this.#prefix = naming?.prefixes.find(hasTable) ?? naming?.prefixes[0] ?? "";
     this.#quantize = quantize;
     this.#unused = new Set(tensors.keys());
   }
@@ -53,13 +63,9 @@ export class Weights {
 
   /** A tensor of one dimension, by its full name. */
   vector(name: string, length: number, plus = 0): Vector {
-    const { path, offset, bytes, type } = this.#find(name, [length]);
+    const tensor = this.#find(name, [length]);
     const read = () => {
-      using file = OpenFile.open(path);
-      if (offset + bytes > file.size) {
-        throw cutShort(file, `tensor ${quoted(name)}`, offset + bytes);
-      }
-      const values = dequantize(file.read(offset, bytes), type);
+      const values = readValues(tensor);
       return plus ? values.map((value) => value + plus) : values;
     };
     const vector = { length, read };
@@ -95,6 +101,56 @@ export class Weights {
 
   linear(name: string, columns: number, depth: number): Linear {
     return { matrix: this.matrix(name, columns, depth), bias: this.#bias(name, columns) };
+  }
+
+  /** A linear that is never quantized while loading. `transposed` is [inputs, outputs]. */
+  exactLinear(name: string, columns: number, depth: number, transposed = false): Linear {
+    const sources = [this.#source(name, columns, depth, transposed)];
+    const matrix = this.#record(name, columns, depth, sources, undefined);
+    return { matrix, bias: this.#bias(name, columns) };
+  }
+
+  /** A float linear from two inputs side by side to one output, as a linear for each input. */
+  halves(name: string, depth: number): Linear[] {
+    const { matrix, bias } = this.exactLinear(name, 1, 2 * depth);
+    const [source] = matrix.sources;
+    return [0, rowBytes(source.format, depth)].map((skipped) => ({
+      matrix: { ...matrix, depth, sources: [{ ...source, offset: source.offset + skipped }] },
+      bias: skipped ? undefined : bias,
+    }));
+  }
+
+  /**
+   * CLM's 4-bit matrices, whose reader has checked their shapes, with one expert for each name.
+   * They cannot be quantized further, so quantizing makes them meet int8 activations instead.
+   */
+  int4(names: readonly string[], { exact = false }: { exact?: boolean } = {}): Linear {
+    const stored = (suffix: string) =>
+      names.map((name) => this.#checkpoint.tensors.get(name + suffix)!);
+    const blocks = stored(".weight");
+    const [{ name, shape: [columns, depth] }] = blocks;
+    const joined = (parts: readonly StoredTensor[]): Vector => ({
+      length: parts.length * columns,
+      read: () => Float32Array.from(parts.flatMap((part) => [...readValues(part)])),
+    });
+    const bytes = 4 * columns;
+    const scales = blocks.map((block) => ({
+      ...block,
+      type: "f32",
+      offset: block.offset + block.bytes - bytes,
+      bytes,
+    }));
+    const format = this.#quantize && !exact && depth % 32 === 0 ? "q4_0" : "int4_rows";
+    const sources = blocks.map(({ path, offset }) => ({
+      path,
+      offset,
+      format: "int4_rows" as const,
+    }));
+    return {
+      matrix: { name, format, columns, depth, sources },
+      scale: joined(scales),
+      bias: joined(stored(".bias")),
+    };
   }
 
   /** Several linears that are stored as one, with `widths` columns each. */
@@ -171,8 +227,12 @@ export class Weights {
     return this.has(`${name}.bias`) ? this.vector(`${name}.bias`, length) : undefined;
   }
 
-  #source(name: string, columns: number, depth: number): MatrixSource {
-    const transposed = this.#naming?.transposed && name.startsWith("blk.");
+  #source(
+    name: string,
+    columns: number,
+    depth: number,
+    transposed: boolean | undefined = this.#naming?.transposed && name.startsWith("blk."),
+  ): MatrixSource {
     const shape = transposed ? [depth, columns] : [columns, depth];
     const { path, offset, type: format } = this.#find(`${name}.weight`, shape);
     const transposedStride = transposed ? rowBytes(format, columns) : undefined;

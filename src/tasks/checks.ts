@@ -1,5 +1,6 @@
 // Checks on what callers pass in. Nothing unchecked may reach native code.
 import { TroodonError } from "../errors.ts";
+import type { SlotControls } from "../models/definition.ts";
 import type { SlowOptions } from "../progress.ts";
 import { shown } from "../text/vocabulary.ts";
 
@@ -43,6 +44,13 @@ export function checkOptions(options: unknown): void {
 export function checkChoice(name: string, value: unknown, choices: readonly unknown[]): void {
   if (value === undefined || choices.includes(value)) return;
   throw badArgument(name, value, `one of ${choices.join(", ")}`);
+}
+
+export function checkSlotControls({ slotGamma, slotShuffleSeed }: SlotControls): void {
+  checkWhole("slotShuffleSeed", slotShuffleSeed, 0, 2 ** 32 - 1);
+  if (slotGamma === undefined) return;
+  if (typeof slotGamma === "number" && Number.isFinite(Math.fround(slotGamma))) return;
+  throw badArgument("slotGamma", slotGamma, "a finite number");
 }
 
 /** A copy of the ids, all of which are in the vocabulary. */

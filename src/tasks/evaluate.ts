@@ -1,142 +1,96 @@
 // Scores a text as llama-perplexity does: it is cut into disjoint windows, and the second half of
-// each is predicted from all that comes before it in the window.
+// each is predicted from all that comes before it in the window. Byte models have their own way.
 import { TroodonError } from "../errors.ts";
-import { exp, log } from "../numeric.ts";
-import { BLOCK_SIZE, type Reductions } from "../sampling/reductions.ts";
-import { checkedIds, checkFinite } from "./checks.ts";
+import { exp } from "../numeric.ts";
+import { checkChoice, checkWhole } from "./checks.ts";
+import { evaluateBytes } from "./evaluate_bytes.ts";
 import type { Runtime } from "./runtime.ts";
+import { cannotCompare, type Scores, type ScoringOptions, Softmax } from "./scoring.ts";
+import type { Input } from "./types.ts";
 
+export const DEFAULT_WINDOW = 512;
 /** The reference's logits are held for this many positions at a time. */
 const SLICE_POSITIONS = 256;
 
-export interface EvaluateOptions {
-  /** Tokens in a window. */
-  readonly window: number;
-  readonly maxWindows?: number;
-  /** A model with the same vocabulary, to measure the divergence from. */
-  readonly reference?: Runtime;
-  readonly signal?: AbortSignal;
-  readonly onProgress?: (windowsDone: number, windows: number) => void;
-}
-
-/** Means over the scored tokens, in nats. */
-export interface Evaluation {
-  readonly crossEntropy: number;
-  readonly perplexity: number;
-  readonly windows: number;
-  readonly scoredTokens: number;
-  /** KL(reference ‖ model). */
-  readonly klDivergence?: number;
-  readonly referencePerplexity?: number;
-}
-
-/** A softmax whose arrays are reused from one row to the next. */
-class Softmax {
-  /** Probabilities, times `total`. */
-  readonly weights: Float32Array;
-  total = 0;
-  /** A token's log-probability is its logit less this. */
-  logNormalizer = 0;
-  readonly #blocks: Float32Array;
-
-  constructor(readonly reductions: Reductions, size: number) {
-    this.weights = new Float32Array(size);
-    this.#blocks = new Float32Array(Math.ceil(size / BLOCK_SIZE));
+function cutWindows(ids: number[], window: number, maxWindows = Infinity): number[][] {
+  const length = Math.min(Math.floor(ids.length / window), maxWindows);
+  if (window >= 3 && length > 0) {
+    return Array.from({ length }, (_, index) => ids.slice(index * window, (index + 1) * window));
   }
-
-  set(logits: Float32Array): void {
-    checkFinite(logits);
-    this.reductions.blockMaxima(logits, this.#blocks);
-    const max = this.#blocks.reduce((a, b) => Math.max(a, b));
-    this.reductions.blockWeights(logits, max, 1, this.weights, this.#blocks);
-    this.total = this.#blocks.reduce((a, b) => a + b);
-    this.logNormalizer = max + log(this.total);
-  }
-}
-
-function cutWindows(runtime: Runtime, ids: number[], options: EvaluateOptions): number[][] {
-  const { window, maxWindows = Infinity, reference } = options;
-  const count = Math.min(Math.floor(ids.length / window), maxWindows);
-  if (window < 3 || count === 0) {
-    throw new TroodonError(
-      "invalid_argument",
-      `Cannot evaluate ${ids.length} tokens in windows of ${window}: a window takes 3 tokens or ` +
-        "more, and the text must fill one; use a longer text or another context",
-    );
-  }
-  if (reference && reference.info.vocabulary !== runtime.info.vocabulary) {
-    const [ours, theirs] = [runtime, reference].map(({ info }) =>
-      `${info.vocabulary} in "${info.name}"`
-    );
-    const why = `their vocabularies differ, with ${ours} and ${theirs}`;
-    throw new TroodonError("invalid_argument", `Cannot compare the models: ${why}`);
-  }
-  return Array.from(
-    { length: count },
-    (_, index) => ids.slice(index * window, (index + 1) * window),
+  throw new TroodonError(
+    "invalid_argument",
+    `Cannot evaluate ${ids.length} tokens in windows of ${window}: a window takes 3 tokens or ` +
+      "more, and the text must fill one; use a longer text or another context",
   );
 }
 
-function encode(runtime: Runtime, text: string, reference?: Runtime): number[] {
-  const ids = runtime.text.tokenizer.encode(text);
-  const theirs = reference?.text.tokenizerIfAny?.encode(text) ?? ids;
-  if (theirs.length === ids.length && theirs.every((id, i) => id === ids[i])) return ids;
-  throw new TroodonError("invalid_argument", "Cannot compare the models: their tokenizers differ");
+function checkComparable(runtime: Runtime, reference: Runtime, input: Input, ids: number[]): void {
+  if (reference.info.vocabulary !== runtime.info.vocabulary) {
+    const [ours, theirs] = [runtime, reference].map(({ info }) =>
+      `${info.vocabulary} in "${info.name}"`
+    );
+    throw cannotCompare(`their vocabularies differ, with ${ours} and ${theirs}`);
+  }
+  if (reference.isByteModel !== runtime.isByteModel) throw cannotCompare("only one predicts bytes");
+  const theirs = typeof input === "string" && reference.text.tokenizerIfAny?.encode(input) || ids;
+  if (theirs.length !== ids.length || theirs.some((id, i) => id !== ids[i])) {
+    throw cannotCompare("their tokenizers differ");
+  }
 }
 
 export async function evaluate(
   runtime: Runtime,
-  text: string | readonly number[],
-  options: EvaluateOptions,
-): Promise<Evaluation> {
-  const { window, reference, signal, onProgress } = options;
-  const size = runtime.info.vocabulary;
-  const ids = checkedIds(typeof text === "string" ? encode(runtime, text, reference) : text, size);
-  const windows = cutWindows(runtime, ids, options);
-  if (typeof text === "string" && runtime.text.tokenizer.addsBos) {
+  input: Input,
+  options: ScoringOptions,
+): Promise<Scores> {
+  const { window = Math.min(DEFAULT_WINDOW, runtime.info.context), reference, onWindow } = options;
+  checkWhole("window", options.window, 1);
+  checkWhole("maxWindows", options.maxWindows, 1);
+  checkChoice("logarithm", options.logarithm, ["accurate", "series"]);
+  const ids = runtime.encode(input);
+  if (reference) checkComparable(runtime, reference, input, ids);
+  if (runtime.isByteModel) return await evaluateBytes(runtime, ids, options);
+
+  const windows = cutWindows(ids, window, options.maxWindows);
+  if (typeof input === "string" && runtime.text.tokenizer.addsBos) {
     for (const tokens of windows) tokens[0] = runtime.text.tokenizer.bos!;
   }
-  const [ours, theirs] = [0, 1].map(() => new Softmax(runtime.reductions, size));
+  const [ours, theirs] = [new Softmax(runtime), new Softmax(runtime)];
   const sums = { loss: 0, referenceLoss: 0, divergence: 0, tokens: 0 };
 
   function score(logits: Float32Array, target: number, referenceLogits?: Float32Array): undefined {
     ours.set(logits);
-    sums.loss += ours.logNormalizer - logits[target];
+    sums.loss += ours.surprise(target);
     sums.tokens++;
     if (!referenceLogits) return;
     theirs.set(referenceLogits);
-    sums.referenceLoss += theirs.logNormalizer - referenceLogits[target];
-    let weightedGap = 0;
-    for (let id = 0; id < size; id++) {
-      weightedGap += theirs.weights[id] * (referenceLogits[id] - logits[id]);
-    }
-    sums.divergence += weightedGap / theirs.total + (ours.logNormalizer - theirs.logNormalizer);
+    sums.referenceLoss += theirs.surprise(target);
+    sums.divergence += theirs.divergenceFrom(ours);
   }
 
-  onProgress?.(0, windows.length);
+  onWindow?.(0, windows.length);
   for (const [index, tokens] of windows.entries()) {
     // Each slice takes the earlier positions from the prompt cache.
-    for (let first = window >> 1; first < window - 1; first += SLICE_POSITIONS) {
-      const prompt = tokens.slice(0, Math.min(first + SLICE_POSITIONS, window - 1));
-      const job = { firstOutput: first, signal };
+    const slice = reference ? SLICE_POSITIONS : window;
+    for (let first = window >> 1; first < window - 1; first += slice) {
+      const prompt = tokens.slice(0, Math.min(first + slice, window - 1));
       const held: Float32Array[] = [];
       await reference?.engine.run({
-        ...job,
-        prompt: reference.promptIds(prompt, 0),
+        ...reference.jobFor(prompt, 0, options),
+        firstOutput: first,
         accept: (logits) => void held.push(logits.slice()),
       });
       await runtime.engine.run({
-        ...job,
-        prompt: runtime.promptIds(prompt, 0),
+        ...runtime.jobFor(prompt, 0, options),
+        firstOutput: first,
         accept: (logits, position) => score(logits, tokens[position + 1], held[position - first]),
       });
     }
-    onProgress?.(index + 1, windows.length);
+    onWindow?.(index + 1, windows.length);
   }
   const crossEntropy = sums.loss / sums.tokens;
   return {
-    crossEntropy,
-    perplexity: exp(crossEntropy),
+    ...{ crossEntropy, perplexity: exp(crossEntropy), window },
     windows: windows.length,
     scoredTokens: sums.tokens,
     ...reference && {

@@ -4,13 +4,20 @@ import { Sampler } from "../sampling/sampler.ts";
 import { TextStream } from "../text/stream.ts";
 import { checkChoice, checkOptions, checkWhole } from "./checks.ts";
 import type { Runtime } from "./runtime.ts";
-import type { GenerateOptions, Generation, GenerationResult, Piece, Token } from "./types.ts";
+import type {
+  GenerateOptions,
+  Generation,
+  GenerationResult,
+  Input,
+  Piece,
+  Token,
+} from "./types.ts";
 
 const TOKENS_WITHOUT_AN_END = 256;
 
 /** What to continue. A reply begins a new text; a raw prompt's continuation does not. */
 export interface Prompt {
-  readonly content: string | readonly number[];
+  readonly content: Input;
   readonly isReply: boolean;
 }
 
@@ -26,21 +33,24 @@ async function generate(
   options: GenerateOptions,
   listener: Listener,
 ): Promise<GenerationResult> {
-  const { defaults, text: modelText, info } = runtime;
+  const { defaults, text: modelText, info, isByteModel } = runtime;
   const { signal, ignoreEos, stop = [] } = options;
   checkWhole("maxTokens", options.maxTokens, 0);
   checkChoice("ignoreEos", ignoreEos, [true, false]);
   throwIfAborted(signal);
-  const prompt = runtime.promptIds(content, 1);
+  const prompt = runtime.encode(content);
+  const job = runtime.jobFor(prompt, 1, options);
   const settings = resolveSampling(options, defaults, info.vocabulary);
-  const sampler = new Sampler(settings, runtime.reductions, prompt);
+  const sortedDraw = settings.sortedDraw || isByteModel;
+  const sampler = new Sampler({ ...settings, sortedDraw }, runtime.reductions, prompt);
   const stops = typeof stop === "string" ? [stop] : stop;
-  const tokenizer = stops?.length === 0 ? modelText.tokenizerIfAny : modelText.tokenizer;
+  const needsText = stops?.length !== 0 || typeof content === "string";
+  const tokenizer = needsText ? modelText.tokenizer : modelText.tokenizerIfAny;
   const stream = tokenizer && new TextStream(tokenizer, { stop: stops, startsText: isReply });
   const endIds = new Set([...defaults.endIds, ...tokenizer?.endIds ?? []]);
   const wanted = options.maxTokens ?? defaults.maxTokens ??
     (endIds.size ? Infinity : TOKENS_WITHOUT_AN_END);
-  const limit = Math.min(wanted, info.context - prompt.length);
+  const limit = isByteModel ? wanted : Math.min(wanted, info.context - prompt.length);
 
   const tokens: Token[] = [];
   let text = "";
@@ -62,9 +72,7 @@ async function generate(
     return isLast ? undefined : token.id;
   }
 
-  const { reused } = limit > 0
-    ? await runtime.engine.run({ prompt, signal, accept })
-    : { reused: 0 };
+  const { reused } = limit > 0 ? await runtime.engine.run({ ...job, accept }) : { reused: 0 };
   const cachedTokens = Math.min(reused, prompt.length);
   return {
     text,

@@ -1,11 +1,42 @@
 import { type MemoryNeed, memoryNeed } from "../backend/cpu/layout.ts";
 import { messageOf } from "../errors.ts";
+import { weightCount } from "../formats/tensor_layout.ts";
+import type { Matrix } from "../graph/tensor.ts";
 import { ModelText } from "./model_text.ts";
-import { openModel } from "./open_model.ts";
+import { type OpenModel, openModel } from "./open_model.ts";
 import type { LoadOptions } from "./types.ts";
 
+/** What anima reports of a byte model, under its names. */
+interface ByteModelSizes {
+  readonly dimensions: Readonly<Record<string, number>>;
+  readonly trailers: readonly string[];
+}
+
+export function byteModelSizes({ checkpoint }: OpenModel): ByteModelSizes | undefined {
+  if (checkpoint.format === "clm") {
+    const { width: d, taps: K, vocabulary: V, experts: E, layers: L, trailers } = checkpoint.config;
+    return { dimensions: { d, K, V, E, L, blocks: L + E + 3 }, trailers };
+  }
+  if (checkpoint.format !== "bytegpt") return undefined;
+  const { vocabulary: V, width: d, layers, heads, block, trailers } = checkpoint.config;
+  return { dimensions: { V, d, layers, heads, block }, trailers };
+}
+
+const matrixWeights = ({ columns, depth, sources }: Matrix): number =>
+  columns * depth * sources.length;
+
+/** A byte model's file holds nothing else. Other files may: a vision tower, say. */
+function countParameters({ source, checkpoint }: OpenModel): number {
+  const counts = source
+    ? source.weights.used.map((used) =>
+      "vector" in used ? used.vector.length : matrixWeights(used.matrix)
+    )
+    : [...checkpoint.tensors.values()].map(({ shape }) => weightCount(shape));
+  return counts.reduce((a, b) => a + b);
+}
+
 /** What a model is, from its headers alone. */
-export interface Inspection {
+export interface Inspection extends Partial<ByteModelSizes> {
   readonly name: string;
   readonly path: string;
   readonly fileFormat: string;
@@ -27,16 +58,10 @@ export interface Inspection {
 
 export async function inspect(name: string | undefined, options: LoadOptions): Promise<Inspection> {
   const model = await openModel(name, options);
-  const { program, checkpoint, context, trainedContext } = model;
+  const { program, checkpoint, context, graph: { trainedContext, layers } } = model;
   const formats: Record<string, number> = {};
-  let parameters = 0;
-  for (const used of model.source.weights.used) {
-    if ("vector" in used) parameters += used.vector.length;
-    else {
-      const { format, columns, depth, sources } = used.matrix;
-      parameters += columns * depth * sources.length;
-      formats[format] = (formats[format] ?? 0) + columns * depth * sources.length;
-    }
+  for (const matrix of program.matrices) {
+    formats[matrix.format] = (formats[matrix.format] ?? 0) + matrixWeights(matrix);
   }
 
   const text = await ModelText.load(model.name, checkpoint, options.chatTemplate);
@@ -54,9 +79,9 @@ export async function inspect(name: string | undefined, options: LoadOptions): P
     name: model.name,
     path: checkpoint.path,
     fileFormat: checkpoint.format,
-    architecture: model.architecture.modelTypes[0],
-    parameters,
-    layers: program.tables.flatMap(({ layers }) => layers).length,
+    architecture: model.family,
+    parameters: countParameters(model),
+    layers: layers.length - 1,
     vocabulary: program.result.width,
     formats,
     context,
@@ -64,5 +89,6 @@ export async function inspect(name: string | undefined, options: LoadOptions): P
     memory: { ...memory, total: memory.weights + memory.activations + memory.cache },
     chatTemplate: attempt(() => text.template.source) ?? null,
     problems,
+    ...byteModelSizes(model),
   };
 }

@@ -1,8 +1,10 @@
 import { encodeChat } from "../text/chat.ts";
 import { decode } from "../text/stream.ts";
 import { checkedIds, checkFinite, checkOptions } from "./checks.ts";
+import { evaluate } from "./evaluate.ts";
 import { startGeneration } from "./generate.ts";
 import { Runtime } from "./runtime.ts";
+import { tap } from "./tap.ts";
 import type { LoadOptions, Model } from "./types.ts";
 
 /** The public face of a runtime. */
@@ -28,14 +30,23 @@ export function modelOf(runtime: Runtime): Model {
       checkOptions(options);
       const result = new Float32Array(info.vocabulary);
       await engine.run({
-        prompt: runtime.promptIds(prompt, 0),
-        signal: options.signal,
+        ...runtime.jobFor(runtime.encode(prompt), 0, options),
         accept(logits) {
           checkFinite(logits);
           result.set(logits);
         },
       });
       return result;
+    },
+    async tap(prompt, options = {}) {
+      engine.throwIfClosed();
+      checkOptions(options);
+      return await tap(runtime, prompt, options);
+    },
+    async evaluate(corpus, options = {}) {
+      engine.throwIfClosed();
+      checkOptions(options);
+      return await evaluate(runtime, corpus, options);
     },
     tokenize(plain, options = {}) {
       engine.throwIfClosed();
@@ -52,8 +63,9 @@ export function modelOf(runtime: Runtime): Model {
 }
 
 /**
- * Loads a model from a GGUF file, a transformers folder or the Hugging Face hub (`owner/name` or
- * `owner/name:Q4_K_M`). Without a name it loads SmolLM2-135M-Instruct, converted to q8_0.
+ * Loads a model from a GGUF, CLM or ByteGPT file, a transformers folder, the Hugging Face hub
+ * (`owner/name` or `owner/name:Q4_K_M`) or the package itself (`bytegpt-demo`, `clm-demo`). Without
+ * a name it loads SmolLM2-135M-Instruct, converted to q8_0.
  *
  * @example The same seed gives the same answer, alone or in a batch
  * ```ts

@@ -1,5 +1,5 @@
 import { TroodonError } from "../errors.ts";
-import type { Checkpoint } from "../formats/types.ts";
+import type { ByteCheckpoint, Checkpoint } from "../formats/types.ts";
 import { type ChatTemplate, parseChatTemplate } from "../text/chat.ts";
 import { loadChatTemplate, loadTokenizer } from "../text/load.ts";
 import type { Tokenizer } from "../text/tokenizer.ts";
@@ -31,7 +31,11 @@ export class ModelText {
     this.#template = template;
   }
 
-  static async load(name: string, checkpoint: Checkpoint, template?: string): Promise<ModelText> {
+  static async load(
+    name: string,
+    checkpoint: Checkpoint | ByteCheckpoint,
+    template?: string,
+  ): Promise<ModelText> {
     const outcomes = await Promise.allSettled([
       Promise.try(() => loadTokenizer(checkpoint)),
       template === undefined ? loadChatTemplate(checkpoint) : parseChatTemplate(template),

@@ -1,15 +1,17 @@
 import { ENCODED_FORMATS, ISAS, MAX_THREADS } from "../backend/cpu/device.ts";
 import { TroodonError } from "../errors.ts";
 import { openCheckpoint } from "../formats/checkpoint.ts";
-import type { Checkpoint } from "../formats/types.ts";
+import { type ByteCheckpoint, type Checkpoint, isByteCheckpoint } from "../formats/types.ts";
 import type { CacheType } from "../graph/executor.ts";
 import type { StepLimits } from "../graph/memory_plan.ts";
 import { resolveModel } from "../hub/resolve.ts";
-import { type TracedModel, traceModel } from "../models/architectures.ts";
+import { type TracedModel, type TracedTokenModel, traceModel } from "../models/architectures.ts";
 import { badArgument, checkChoice, checkOptions, checkWhole } from "./checks.ts";
 import type { LoadOptions } from "./types.ts";
 
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+/** What `run` continues text with. It is bundled. */
+export const DEFAULT_BYTE_MODEL = "bytegpt-demo";
 const DEFAULT_BATCH = 256;
 /** Each output row holds a whole vocabulary of logits. It also bounds the sequences in a step. */
 const MOST_OUTPUTS = 64;
@@ -17,13 +19,16 @@ const MOST_OUTPUTS = 64;
 export const MOST_CONTEXT = 2 ** 24;
 export const MOST_BATCH = 65536;
 
-/** A model that has been found and checked. No weight has been read. */
-export interface OpenModel extends TracedModel {
+interface Sizing {
   readonly name: string;
-  readonly checkpoint: Checkpoint;
   readonly limits: StepLimits;
   readonly cacheType: CacheType;
 }
+
+/** A model that has been found and checked. No weight has been read. */
+export type OpenModel = TracedModel & Sizing;
+/** One from GGUF or safetensors. */
+export type OpenTokenModel = TracedTokenModel & Sizing;
 
 function checkLoadOptions(options: LoadOptions): void {
   checkOptions(options);
@@ -35,6 +40,7 @@ function checkLoadOptions(options: LoadOptions): void {
   checkWhole("context", options.context, 1, MOST_CONTEXT);
   checkWhole("batch", options.batch, 1, MOST_BATCH);
   checkWhole("promptCacheBytes", options.promptCacheBytes, 0);
+  checkChoice("ignoreTrailingBytes", options.ignoreTrailingBytes, [true, false]);
   const { chatTemplate } = options;
   if (chatTemplate !== undefined && !(typeof chatTemplate === "string" && chatTemplate.trim())) {
     throw badArgument("the chat template", chatTemplate, "Jinja source that is not empty");
@@ -49,11 +55,11 @@ function checkLoadOptions(options: LoadOptions): void {
 export async function findCheckpoint(
   name: string = DEFAULT_MODEL,
   options: LoadOptions = {},
-): Promise<Checkpoint> {
+): Promise<Checkpoint | ByteCheckpoint> {
   if (typeof name !== "string" || name === "") {
     throw badArgument("the model name", name, "a file, a folder or a hub name such as owner/name");
   }
-  return openCheckpoint(await resolveModel(name, options));
+  return openCheckpoint(await resolveModel(name, options), options);
 }
 
 /** Without a name it opens the default model, to be converted to q8_0. */
@@ -65,13 +71,14 @@ export async function openModel(
   const checkpoint = await findCheckpoint(name, options);
   const quantize = options.quantize ?? (name === undefined ? "q8_0" : undefined);
   const traced = traceModel(checkpoint, { quantize, context: options.context });
-  const rows = options.batch ?? DEFAULT_BATCH;
+  const { wholeSequences } = traced.program;
+  const rows = Math.max(options.batch ?? DEFAULT_BATCH, wholeSequences ? traced.context : 1);
   return {
     ...traced,
     context: Math.min(traced.context, MOST_CONTEXT),
     name: name ?? DEFAULT_MODEL,
-    checkpoint,
-    limits: { rows, outputs: Math.min(rows, MOST_OUTPUTS) },
-    cacheType: options.cacheType ?? "f16",
+    limits: { rows, outputs: wholeSequences ? rows : Math.min(rows, MOST_OUTPUTS) },
+    // Halves would take a byte model's logits too far from anima's to pick the same bytes.
+    cacheType: options.cacheType ?? (isByteCheckpoint(checkpoint) ? "f32" : "f16"),
   };
 }

@@ -1,16 +1,19 @@
 import { CpuDevice } from "../backend/cpu/device.ts";
 import { CpuExecutor } from "../backend/cpu/executor.ts";
 import { memoryNeed } from "../backend/cpu/layout.ts";
-import { Engine } from "../engine/engine.ts";
+import { Engine, type Job } from "../engine/engine.ts";
+import { ProgramEngines } from "../engine/program_engines.ts";
 import { systemError, TroodonError } from "../errors.ts";
 import { type Executor, PAGE_TOKENS } from "../graph/executor.ts";
+import type { ModelGraph } from "../models/definition.ts";
 import { type GenerationDefaults, generationDefaults } from "../models/generation_defaults.ts";
 import type { Reductions } from "../sampling/reductions.ts";
 import { describeBytes } from "../units.ts";
-import { checkedIds } from "./checks.ts";
+import { BYTE_TOKENIZER } from "../text/byte_tokenizer.ts";
+import { checkedIds, checkSlotControls } from "./checks.ts";
 import { ModelText } from "./model_text.ts";
 import { type OpenModel, openModel } from "./open_model.ts";
-import type { LoadOptions, ModelInfo } from "./types.ts";
+import type { CallOptions, Input, LoadOptions, ModelInfo } from "./types.ts";
 
 const PROMPT_CACHE_BYTES = 256 << 20;
 /** Left for the tokenizer, the threads' scratch memory and the JavaScript heap. */
@@ -49,27 +52,32 @@ function freeing(executor: Executor, device: CpuDevice): () => void {
 /** A model in memory, with everything that the tasks need to run it. */
 export class Runtime {
   readonly info: ModelInfo;
-  readonly trainedContext: number;
+  readonly graph: ModelGraph;
+  /** Its ids are bytes, and it sees the last of them through a window that slides. */
+  readonly isByteModel: boolean;
   readonly defaults: GenerationDefaults;
   readonly engine: Engine;
+  readonly tapEngines: ProgramEngines;
   readonly reductions: Reductions;
   readonly #free: () => void;
 
   private constructor(
-    model: OpenModel,
+    readonly model: OpenModel,
     device: CpuDevice,
     readonly executor: Executor,
     readonly text: ModelText,
     readonly cacheBytes: number,
     promptCacheBytes: number,
   ) {
-    const { name, architecture, program, context } = model;
+    const { name, family, program, context, graph } = model;
     const { isa, threads } = device;
-    const what = { architecture: architecture.modelTypes[0], vocabulary: program.result.width };
+    const what = { architecture: family, vocabulary: program.result.width };
     this.info = Object.freeze({ name, ...what, context, device: "cpu", isa, threads });
-    this.trainedContext = model.trainedContext;
+    this.graph = graph;
+    this.isByteModel = graph.window !== undefined;
     this.defaults = generationDefaults(model.checkpoint);
     this.engine = new Engine(executor, { cacheBytes, promptCacheBytes });
+    this.tapEngines = new ProgramEngines(executor, cacheBytes);
     this.reductions = device;
     this.#free = freeing(executor, device);
     abandoned.register(this.engine, this.#free);
@@ -80,10 +88,13 @@ export class Runtime {
     const device = await CpuDevice.open(options);
     try {
       const cacheBytes = cacheBudget(model, device.availableMemory());
-      // The tokenizer is built on this thread while the pool reads the weights.
+      await device.formatTables(model.program.matrices.map(({ format }) => format), options);
+      // The tokenizer is built on this thread, once the pool has started to read the weights.
       const [executor, text] = await Promise.all([
         CpuExecutor.load(device, model.program, { ...options, ...model }),
-        ModelText.load(model.name, model.checkpoint, options.chatTemplate),
+        new Promise((resolve) => setTimeout(resolve)).then(() =>
+          ModelText.load(model.name, model.checkpoint, options.chatTemplate)
+        ),
       ]);
       const { promptCacheBytes = PROMPT_CACHE_BYTES } = options;
       return new Runtime(model, device, executor, text, cacheBytes, promptCacheBytes);
@@ -96,18 +107,45 @@ export class Runtime {
     }
   }
 
-  /** The checked ids of a prompt that leaves `room` positions of the context free. */
-  promptIds(prompt: string | readonly number[], room: number): number[] {
-    const { vocabulary, context } = this.info;
-    const given = typeof prompt === "string" ? this.text.tokenizer.encode(prompt) : prompt;
-    const ids = checkedIds(given, vocabulary);
+  /** The checked ids of a text, or of ids. */
+  encode(input: Input): number[] {
+    if (typeof input !== "string") return checkedIds(input, this.info.vocabulary);
+    const tokenizer = this.isByteModel ? BYTE_TOKENIZER : this.text.tokenizer;
+    return checkedIds(tokenizer.encode(input), this.info.vocabulary);
+  }
+
+  /** A job for these ids and a call's options. A byte model gets the window that ends with them. */
+  jobFor(ids: readonly number[], room: number, options: CallOptions): Omit<Job, "accept"> {
+    const { window, context } = this.graph;
+    if (!window) return { ...this.callOf(options), prompt: this.fitting(ids, room) };
+    const seen = ids.slice(-context);
+    const padding = window.padding === undefined
+      ? []
+      : Array(context - seen.length).fill(window.padding);
+    const prompt = this.fitting(this.encode([...padding, ...seen]), 0);
+    return { ...this.callOf(options), prompt, window: context };
+  }
+
+  /** What a job takes from the options of its call. */
+  callOf(options: CallOptions): Pick<Job, "signal" | "controls"> {
+    checkSlotControls(options);
+    return { signal: options.signal, controls: this.graph.controls?.(options) };
+  }
+
+  /** Refuses a prompt that is empty, or that leaves fewer than `room` positions of the context. */
+  fitting(
+    ids: readonly number[],
+    room: number,
+    context: number = this.info.context,
+  ): readonly number[] {
+    const { trainedContext } = this.graph;
     if (ids.length === 0) {
       throw new TroodonError("invalid_argument", "Cannot run an empty prompt: it has no tokens");
     }
     if (ids.length + room <= context) return ids;
     const filled = ids.length === context ? ", which leaves no room for an answer" : "";
-    const advice = context < this.trainedContext
-      ? `shorten it, or raise the context (the model was made for ${this.trainedContext})`
+    const advice = context < trainedContext
+      ? `shorten it, or raise the context (the model was made for ${trainedContext})`
       : "shorten it";
     throw new TroodonError(
       "context_length_exceeded",
@@ -117,7 +155,7 @@ export class Runtime {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.engine.close();
+    await Promise.all([this.engine.close(), this.tapEngines.close()]);
     this.#free();
   }
 }

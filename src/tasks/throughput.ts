@@ -28,11 +28,49 @@ export function median(values: readonly number[]): number {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-export async function measureThroughput(
-  { executor, info, cacheBytes }: Runtime,
-  { prompt, generate, parallel, depth, repeat }: Workload,
+/** A CLM has no cache: a prompt is so many windows, and each new byte takes a whole one. */
+async function measureWindows(
+  { engine, info: { context: window, vocabulary } }: Runtime,
+  { prompt, generate, parallel, repeat }: Workload,
   signal?: AbortSignal,
 ): Promise<Throughput> {
+  const random = new SeededGenerator(1);
+  const randomId = () => Math.floor(random.next() * vocabulary);
+  async function windowsPerSecond(sequences: number, windows: number): Promise<number> {
+    if (sequences * windows === 0) return 0;
+    const began = performance.now();
+    await Promise.all(Array.from({ length: sequences }, () => {
+      let left = windows;
+      const accept = () => --left > 0 ? randomId() : undefined;
+      return engine.run({
+        prompt: Array.from({ length: window }, randomId),
+        window,
+        signal,
+        accept,
+      });
+    }));
+    return sequences * windows / (performance.now() - began) * 1000;
+  }
+  await windowsPerSecond(parallel, 1);
+  const [prefill, decode]: number[][] = [[], []];
+  for (let run = 0; run < repeat; run++) {
+    prefill.push(window * await windowsPerSecond(parallel * Math.ceil(prompt / window), 1));
+    decode.push(await windowsPerSecond(parallel, generate));
+  }
+  const { steps } = engine;
+  return { prefillTokensPerSecond: median(prefill), decodeTokensPerSecond: median(decode), steps };
+}
+
+export async function measureThroughput(
+  runtime: Runtime,
+  workload: Workload,
+  signal?: AbortSignal,
+): Promise<Throughput> {
+  const [{ executor, info, cacheBytes }, { prompt, generate, parallel, depth, repeat }] = [
+    runtime,
+    workload,
+  ];
+  if (executor.program.wholeSequences) return await measureWindows(runtime, workload, signal);
   const longest = depth + Math.max(prompt, generate);
   if (longest > info.context) {
     throw new TroodonError(

@@ -1,7 +1,11 @@
 // The library's public types. Whatever is here is promised for good.
+import type { SlotControls } from "../models/definition.ts";
 import type { Progress } from "../progress.ts";
 import type { SamplingOptions } from "../sampling/options.ts";
 import type { Message } from "../text/chat.ts";
+
+/** A text, or token ids exactly as given. For a byte model the ids are bytes. */
+export type Input = string | readonly number[] | Uint8Array;
 
 /** How a model is loaded. Only `quantize`, `cacheType` and `context` can change its answers. */
 export interface LoadOptions {
@@ -9,11 +13,14 @@ export interface LoadOptions {
   readonly onProgress?: (progress: Progress) => void;
   /** Stops the loading. An interrupted download resumes the next time. */
   readonly signal?: AbortSignal;
-  /** Converts float weights as they load. Without it, a named model runs as stored. */
+  /**
+   * Converts float weights as they load, and gives a CLM int8 activations. Without it, a named
+   * model runs as stored.
+   */
   readonly quantize?: "q8_0" | "q4_0" | "q4_k" | "q6_k";
   /** The most tokens in one sequence. Default: the model's own. Memory is taken as it is used. */
   readonly context?: number;
-  /** How keys and values are stored. Default `f16`. */
+  /** How keys and values are stored. Default `f16`, and `f32` for a ByteGPT. */
   readonly cacheType?: "f16" | "f32";
   /** Where the model runs. `cuda` fails rather than falling back. Default `auto`. */
   readonly device?: "auto" | "cpu" | "cuda";
@@ -30,18 +37,24 @@ export interface LoadOptions {
   readonly promptCacheBytes?: number;
   /** A Jinja template to use in place of the model's own. */
   readonly chatTemplate?: string;
+  /** Runs a CLM or ByteGPT file that goes on past its last known part, without that rest. */
+  readonly ignoreTrailingBytes?: boolean;
+}
+
+/** What every call that runs the model accepts. */
+export interface CallOptions extends SlotControls {
+  /** Stops the call, which then fails with the code `aborted`. */
+  readonly signal?: AbortSignal;
 }
 
 /** How one text is generated. */
-export interface GenerateOptions extends SamplingOptions {
+export interface GenerateOptions extends SamplingOptions, CallOptions {
   /** The most tokens. Default: up to an end token or the context, or 256 without end tokens. */
   readonly maxTokens?: number;
   /** The text ends just before the first of these. */
   readonly stop?: string | readonly string[];
   /** Goes on past end tokens. */
   readonly ignoreEos?: boolean;
-  /** Stops the generation, which then fails with the code `aborted`. */
-  readonly signal?: AbortSignal;
 }
 
 /** How one chat reply is generated. */
@@ -106,6 +119,61 @@ export interface Generation extends AsyncIterable<Piece> {
   result(): Promise<GenerationResult>;
 }
 
+/** Where a model is tapped. */
+export interface TapOptions extends CallOptions {
+  /**
+   * `hidden` (the default): after the final norm. `logits`: those of every token, without a CLM's
+   * lane. A number: after that many layers, so 0 is what enters the first.
+   */
+  readonly at?: "hidden" | "logits" | number;
+}
+
+/** A model's inner values for each token of a text. */
+export interface Tap {
+  /** The tokens, one for each row. */
+  readonly ids: number[];
+  /** The number of rows, and the values in each. */
+  readonly shape: readonly [number, number];
+  /** Row after row. */
+  readonly values: Float32Array;
+  /** The bytes of a .npy file, for `numpy.load`. */
+  toNpy(): Uint8Array;
+}
+
+/** How a text is scored. */
+export interface EvaluateOptions extends CallOptions {
+  /** Tokens in a window. Default 512, or the context if that is less. A byte model has its own. */
+  readonly window?: number;
+  /** The most windows to score. A byte model spreads them over the text. Default: all of it. */
+  readonly maxWindows?: number;
+  /** For byte models, `series` is anima's inexact logarithm. Default `accurate`. */
+  readonly logarithm?: "accurate" | "series";
+}
+
+/** Means over the scored tokens, in nats. The optional fields are there for byte models. */
+export interface Evaluation {
+  /** The mean of minus the logarithm of each token's probability. */
+  readonly crossEntropy: number;
+  /** e to the cross-entropy. */
+  readonly perplexity: number;
+  /** Tokens in a window. */
+  readonly window: number;
+  /** How many windows were scored. */
+  readonly windows: number;
+  /** How many tokens were scored. */
+  readonly scoredTokens: number;
+  /** The cross-entropy of a guess that knows nothing. */
+  readonly uniform?: number;
+  /** That of the same logits against each window's targets reversed. */
+  readonly shuffled?: number;
+  /** Whether the cross-entropy is below `uniform`. */
+  readonly belowUniform?: boolean;
+  /** Whether it is below `shuffled`. */
+  readonly belowShuffled?: boolean;
+  /** The verdict: whether it is below both. */
+  readonly green?: boolean;
+}
+
 /** What a loaded model is, and what it runs on. */
 export interface ModelInfo {
   /** The name that it was loaded by. */
@@ -114,7 +182,7 @@ export interface ModelInfo {
   readonly architecture: string;
   /** The number of logits. */
   readonly vocabulary: number;
-  /** The most tokens in one sequence. */
+  /** The most tokens in one sequence. A byte model sees this many, and goes on past them. */
   readonly context: number;
   /** Where it runs. */
   readonly device: string;
@@ -131,16 +199,17 @@ export interface Model extends AsyncDisposable {
   /** Answers a conversation, laid out by the model's own template. */
   chat(messages: readonly Message[], options?: ChatOptions): Generation;
   /** Continues a text, or token ids exactly as given. */
-  generate(prompt: string | readonly number[], options?: GenerateOptions): Generation;
+  generate(prompt: Input, options?: GenerateOptions): Generation;
   /** The logits of the token that follows a text or token ids. */
-  logits(
-    prompt: string | readonly number[],
-    options?: { readonly signal?: AbortSignal },
-  ): Promise<Float32Array>;
+  logits(prompt: Input, options?: CallOptions): Promise<Float32Array>;
+  /** Hidden states or logits for every token. The tokens are taken whole and unpadded. */
+  tap(prompt: Input, options?: TapOptions): Promise<Tap>;
+  /** Measures how well the model predicts a text. */
+  evaluate(text: Input, options?: EvaluateOptions): Promise<Evaluation>;
   /** Encodes plain text, with the model's BOS or EOS unless `addSpecial` is false. */
   tokenize(text: string, options?: { readonly addSpecial?: boolean }): number[];
   /** The text of token ids. Control tokens add nothing. */
-  detokenize(ids: readonly number[]): string;
+  detokenize(ids: readonly number[] | Uint8Array): string;
   /** Fails the running calls and frees the native memory. Later calls throw. */
   dispose(): Promise<void>;
 }

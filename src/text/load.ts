@@ -1,7 +1,8 @@
 import { TroodonError } from "../errors.ts";
 import { invalidFile, OpenFile, statIfPresent } from "../formats/files.ts";
 import { readJsonFile } from "../formats/json.ts";
-import type { Checkpoint } from "../formats/types.ts";
+import { type ByteCheckpoint, type Checkpoint, isByteCheckpoint } from "../formats/types.ts";
+import { BYTE_TOKENIZER } from "./byte_tokenizer.ts";
 import { type ChatTemplate, parseChatTemplate } from "./chat.ts";
 import { Fields } from "./fields.ts";
 import { ggufTokenizer } from "./gguf_tokenizer.ts";
@@ -16,7 +17,10 @@ const MAX_BYTES = 2 ** 28;
 const OLDER_FILES = ["tokenizer.model", "vocab.json", "merges.txt", "vocab.txt", "spiece.model"];
 
 /** A checkpoint's tokenizer, or undefined if it has none. */
-export function loadTokenizer(checkpoint: Checkpoint): Tokenizer | undefined {
+export function loadTokenizer(checkpoint: Checkpoint | ByteCheckpoint): Tokenizer | undefined {
+  if (isByteCheckpoint(checkpoint)) {
+    return checkpoint.config.vocabulary <= BYTE_TOKENIZER.size ? BYTE_TOKENIZER : undefined;
+  }
   if (checkpoint.format === "gguf") return ggufTokenizer(checkpoint);
   const folder = checkpoint.path;
   const path = `${folder}/tokenizer.json`;
@@ -49,7 +53,10 @@ function refuseOlderFiles(folder: string): undefined {
 }
 
 /** A checkpoint's chat template, or undefined if it has none. */
-export async function loadChatTemplate(checkpoint: Checkpoint): Promise<ChatTemplate | undefined> {
+export async function loadChatTemplate(
+  checkpoint: Checkpoint | ByteCheckpoint,
+): Promise<ChatTemplate | undefined> {
+  if (isByteCheckpoint(checkpoint)) return undefined;
   const { path } = checkpoint;
   const source = checkpoint.format === "gguf"
     ? new Fields(path, Object.fromEntries(checkpoint.metadata))

@@ -1,7 +1,7 @@
 // The settings of a model in safetensors, as GGUF's metadata.
 import { traceModel } from "../../models/architectures.ts";
 import { GGUF_KEYS } from "../../models/settings.ts";
-import type { OpenModel } from "../open_model.ts";
+import type { OpenTokenModel } from "../open_model.ts";
 import { bool, cannotQuantize, type Entries, entries, f32, operations } from "./conversion.ts";
 import {
   type Contents,
@@ -14,7 +14,11 @@ import {
 import { convertRope } from "./rope.ts";
 import { convertedTensors } from "./tensors.ts";
 
-function decoderSettings(model: OpenModel, tensors: readonly FloatTensor[], warn: Warn): Entries {
+function decoderSettings(
+  model: OpenTokenModel,
+  tensors: readonly FloatTensor[],
+  warn: Warn,
+): Entries {
   const { architecture: { gguf }, source: { settings } } = model;
   const attends = operations(model, "attend");
   const [{ op: { layer: { heads, headWidth } }, results: [attended] }] = attends;
@@ -31,14 +35,14 @@ function decoderSettings(model: OpenModel, tensors: readonly FloatTensor[], warn
   if (routes.length && !routes[0].op.renormalize) {
     warn("llama.cpp will ignore norm_topk_prob, and rescale the experts' weights.");
   }
-  if (window && window < model.trainedContext && (gguf === "llama" || gguf === "phi3")) {
+  if (window && window < model.graph.trainedContext && (gguf === "llama" || gguf === "phi3")) {
     warn(`llama.cpp will ignore the sliding window, which matters beyond ${window} tokens.`);
   }
   const key = GGUF_KEYS;
   return entries(`${gguf}.`, {
     vocab_size: u32(model.program.result.width),
     [key.num_hidden_layers]: u32(attends.length),
-    [key.max_position_embeddings]: u32(model.trainedContext),
+    [key.max_position_embeddings]: u32(model.graph.trainedContext),
     [key.hidden_size]: u32(depthOf("token_embd.weight")!),
     [key.intermediate_size]: u32(
       depthOf("blk.0.ffn_down.weight") ?? settings.count("intermediate_size", expertWidth),
@@ -62,7 +66,7 @@ function decoderSettings(model: OpenModel, tensors: readonly FloatTensor[], warn
 }
 
 /** Traces the planned file, and refuses it if that gives another model. */
-function checkSameModel(model: OpenModel, { metadata, tensors }: Contents): void {
+function checkSameModel(model: OpenTokenModel, { metadata, tensors }: Contents): void {
   const copy = traceModel(plannedFile(model.checkpoint.path, metadata, tensors));
   // Frequencies that come from a tensor are exact, and cannot be read yet.
   const isRopeStored = tensors.some(({ name }) => name.startsWith("rope_"));
@@ -84,7 +88,7 @@ function checkSameModel(model: OpenModel, { metadata, tensors }: Contents): void
   }
 }
 
-export function convertArchitecture(model: OpenModel, warn: Warn): Contents {
+export function convertArchitecture(model: OpenTokenModel, warn: Warn): Contents {
   const weights = convertedTensors(model);
   const rope = convertRope(model, warn);
   const metadata = new Map([

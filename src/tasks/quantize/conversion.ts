@@ -5,7 +5,7 @@ import type { GgufCheckpoint, StoredTensor } from "../../formats/types.ts";
 import type { Instruction } from "../../graph/program.ts";
 import type { Operation } from "../../graph/tensor.ts";
 import type { TracedModel } from "../../models/architectures.ts";
-import type { OpenModel } from "../open_model.ts";
+import type { OpenTokenModel } from "../open_model.ts";
 
 export type Entries = Map<string, GgufValue>;
 
@@ -38,7 +38,7 @@ export function entries(prefix: string, values: Record<string, GgufValue | false
 }
 
 export function cannotQuantize(
-  { name }: OpenModel,
+  { name }: OpenTokenModel,
   why: string,
   wayOut = "run it with --quantize instead, which converts the weights as they load",
 ): TroodonError {

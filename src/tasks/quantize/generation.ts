@@ -4,12 +4,12 @@ import { generationDefaults } from "../../models/generation_defaults.ts";
 import { resolveSampling } from "../../sampling/options.ts";
 import { Fields } from "../../text/fields.ts";
 import { loadChatTemplate } from "../../text/load.ts";
-import type { OpenModel } from "../open_model.ts";
+import type { OpenTokenModel } from "../open_model.ts";
 import { type Entries, entries, f32, text, u32, type Warn } from "./conversion.ts";
 
 const END_KEYS = ["eos", "eot", "eom"].map((name) => `tokenizer.ggml.${name}_token_id`);
 
-export async function convertTemplates({ checkpoint }: OpenModel): Promise<Entries> {
+export async function convertTemplates({ checkpoint }: OpenTokenModel): Promise<Entries> {
   const template = await loadChatTemplate(checkpoint);
   const path = `${checkpoint.path}/tokenizer_config.json`;
   const config = new Fields(path, readJsonFile(path) ?? {});
@@ -28,7 +28,7 @@ export async function convertTemplates({ checkpoint }: OpenModel): Promise<Entri
 }
 
 /** The sampling defaults, and the end tokens, of which the tokenizer's own comes first. */
-export function convertDefaults(model: OpenModel, tokenizer: Entries, warn: Warn): Entries {
+export function convertDefaults(model: OpenTokenModel, tokenizer: Entries, warn: Warn): Entries {
   const vocabulary = model.program.result.width;
   const defaults = generationDefaults(model.checkpoint);
   resolveSampling({}, defaults, vocabulary); // Refuses values that are out of range.

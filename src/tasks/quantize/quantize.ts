@@ -5,7 +5,7 @@ import { OpenFile, quoted, splitPath, statIfPresent } from "../../formats/files.
 import { writeGguf } from "../../formats/gguf_writer.ts";
 import { identify } from "../../formats/identify.ts";
 import { parseHubName } from "../../hub/hub_name.ts";
-import { type OpenModel, openModel } from "../open_model.ts";
+import { openModel, type OpenTokenModel } from "../open_model.ts";
 import type { LoadOptions } from "../types.ts";
 import { convertArchitecture } from "./architecture.ts";
 import { type Contents, operations, u32, type Warn } from "./conversion.ts";
@@ -54,18 +54,18 @@ function checkOutput(output: string): void {
   throw cannotWrite(output, "it exists and is not a GGUF file; choose another name, or remove it");
 }
 
-function checkNotInput(output: string, { checkpoint: { path } }: OpenModel): void {
+function checkNotInput(output: string, { checkpoint: { path } }: OpenTokenModel): void {
   const real = (path: string) => statIfPresent(path) && Deno.realPathSync(path);
   if (!real(output) || ![path, ...ggufParts(path)].map(real).includes(real(output))) return;
   throw cannotWrite(output, "it is the model that is being read; choose another name");
 }
 
-function nameOf({ name, checkpoint }: OpenModel): string {
+function nameOf({ name, checkpoint }: OpenTokenModel): string {
   const repository = statIfPresent(name) ? undefined : parseHubName(name)?.repository;
   return splitPath(repository ?? Deno.realPathSync(checkpoint.path)).name;
 }
 
-async function contentsOf(model: OpenModel, warn: Warn): Promise<Contents> {
+async function contentsOf(model: OpenTokenModel, warn: Warn): Promise<Contents> {
   if (model.checkpoint.format === "gguf") {
     return { metadata: new Map(model.checkpoint.typedMetadata), tensors: storedTensors(model) };
   }
@@ -75,7 +75,12 @@ async function contentsOf(model: OpenModel, warn: Warn): Promise<Contents> {
   return { metadata: new Map([...metadata, ...tokenizer, ...rest]), tensors };
 }
 
-function checkRange(values: Float32Array, largest: number, name: string, model: OpenModel): void {
+function checkRange(
+  values: Float32Array,
+  largest: number,
+  name: string,
+  model: OpenTokenModel,
+): void {
   for (let i = 0; i < values.length; i++) {
     if (Math.abs(values[i]) <= largest) continue;
     const why = `tensor ${quoted(name)} holds ${values[i]}; the weights may be damaged`;
@@ -91,6 +96,10 @@ export async function quantize(
 ): Promise<Quantized> {
   checkOutput(output);
   const model = await openModel(name, options);
+  if (!model.source) {
+    const why = "GGUF cannot hold a byte model; use --quantize q8_0 when you run it instead";
+    throw new TroodonError("unsupported", `Cannot quantize "${model.name}": ${why}`);
+  }
   checkNotInput(output, model);
   const warnings: string[] = [];
   const { metadata, tensors } = await contentsOf(model, (warning) => warnings.push(warning));

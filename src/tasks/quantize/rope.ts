@@ -1,7 +1,7 @@
 // A rope as GGUF holds it: some stretches are settings, and others are tensors.
 import { readRope } from "../../models/rotary.ts";
 import { GGUF_KEYS } from "../../models/settings.ts";
-import type { OpenModel } from "../open_model.ts";
+import type { OpenTokenModel } from "../open_model.ts";
 import { cannotQuantize, type Contents, entries, f32, operations } from "./conversion.ts";
 import { text, u32, type Warn } from "./conversion.ts";
 import { vectorTensor } from "./tensors.ts";
@@ -12,7 +12,7 @@ const READ_IN: Readonly<Record<string, readonly string[]>> = {
   longrope: ["llama", "phi3"],
 };
 
-export function convertRope(model: OpenModel, warn: Warn): Contents {
+export function convertRope(model: OpenTokenModel, warn: Warn): Contents {
   const [turn] = operations(model, "rope");
   if (!turn) return { metadata: new Map(), tensors: [] };
   const { architecture: { gguf }, source } = model;

@@ -3,7 +3,7 @@ import { BLOCK_FORMATS, rowBytes } from "../../formats/block_formats.ts";
 import { quoted } from "../../formats/files.ts";
 import { readSource } from "../../graph/sources.ts";
 import type { Matrix, Vector, WeightFormat } from "../../graph/tensor.ts";
-import type { OpenModel } from "../open_model.ts";
+import type { OpenTokenModel } from "../open_model.ts";
 import { cannotQuantize, type FloatTensor, operations } from "./conversion.ts";
 
 const SLICE_VALUES = 2 ** 20;
@@ -46,7 +46,7 @@ export function vectorTensor(name: string, vector: Vector): FloatTensor {
 }
 
 /** The tensors of a model in safetensors. */
-export function convertedTensors(model: OpenModel): FloatTensor[] {
+export function convertedTensors(model: OpenTokenModel): FloatTensor[] {
   const [{ op: { layer: { headWidth } } }] = operations(model, "attend");
   return model.source.weights.used.map((used) => {
     const { name } = used;
@@ -67,7 +67,7 @@ export function convertedTensors(model: OpenModel): FloatTensor[] {
 }
 
 /** Every tensor of a GGUF file, including those that only another context or runtime would use. */
-export function storedTensors(model: OpenModel): FloatTensor[] {
+export function storedTensors(model: OpenTokenModel): FloatTensor[] {
   return Array.from(model.checkpoint.tensors.values(), ({ name, type, shape, path, offset }) => {
     const format = (["f32", "f16", "bf16"] as const).find((format) => format === type);
     if (!format) {

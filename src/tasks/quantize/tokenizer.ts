@@ -10,7 +10,7 @@ import { compileOniguruma } from "../../text/oniguruma.ts";
 import { inSequence, splitAt, type Splitter } from "../../text/split.ts";
 import type { Tokenizer } from "../../text/tokenizer.ts";
 import { Kind, shown } from "../../text/vocabulary.ts";
-import type { OpenModel } from "../open_model.ts";
+import type { OpenTokenModel } from "../open_model.ts";
 import { bool, cannotQuantize, type Entries, entries, plannedFile } from "./conversion.ts";
 import { text, u32, type Warn } from "./conversion.ts";
 import { listTokens, scoresOf, type TokenList } from "./vocabulary.ts";
@@ -32,7 +32,7 @@ const SAMPLES = [
 ];
 
 /** Of two rules that split alike, it takes the one that agrees on skipping merges. */
-function wordRuleOf(model: OpenModel, split: Splitter, ignoresMerges: boolean): string {
+function wordRuleOf(model: OpenTokenModel, split: Splitter, ignoresMerges: boolean): string {
   const words = (split: Splitter) => JSON.stringify(SAMPLES.map((sample) => split(sample, true)));
   const names = WORD_RULES.filter((name) => {
     const splits = findWordRule(name)!.patterns.map((source) => splitAt(compileOniguruma(source)));
@@ -45,7 +45,7 @@ function wordRuleOf(model: OpenModel, split: Splitter, ignoresMerges: boolean): 
 
 /** Refuses a copy that encodes ordinary text differently, and warns of rarer differences. */
 function compare(
-  model: OpenModel,
+  model: OpenTokenModel,
   [original, copy]: readonly Tokenizer[],
   { pieces, kinds }: TokenList,
   warn: Warn,
@@ -76,7 +76,7 @@ function telling(name: string, file: Fields): string {
 }
 
 /** The tokenizer's keys, and `general.name`, on which it depends. */
-export function convertTokenizer(model: OpenModel, name: string, warn: Warn): Entries {
+export function convertTokenizer(model: OpenTokenModel, name: string, warn: Warn): Entries {
   const { checkpoint, program: { result: { width: size } } } = model;
   const tokenizer = loadTokenizer(checkpoint);
   if (!tokenizer) {

@@ -1,0 +1,68 @@
+// The text that a command works on: its words, --ids, or stdin.
+import { abortError, throwIfAborted, TroodonError } from "../errors.ts";
+import type { Runtime } from "../tasks/runtime.ts";
+import type { Input } from "../tasks/types.ts";
+import { type Arguments, UsageError } from "./arguments.ts";
+import { note } from "./terminal.ts";
+
+/** Words, ids, or the bytes of stdin. Only the model says whether those are text or ids. */
+export type Prompt = string | number[] | Uint8Array;
+
+/** All of stdin, exactly. */
+export async function readStdin(signal: AbortSignal): Promise<Uint8Array> {
+  throwIfAborted(signal);
+  if (Deno.stdin.isTerminal()) note("Type the text, then Ctrl-D.");
+  const interrupted = new Promise<never>((_, reject) =>
+    signal.addEventListener("abort", () => reject(abortError(signal)))
+  );
+  return await Promise.race([new Response(Deno.stdin.readable).bytes(), interrupted]);
+}
+
+export function stdinText(bytes: Uint8Array): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch (cause) {
+    const why = "it is not valid UTF-8; convert it, for instance with iconv";
+    throw new TroodonError("invalid_argument", `Cannot read stdin: ${why}`, { cause });
+  }
+}
+
+/** The ids of --ids, if it was given. */
+export function readIds(args: Arguments): number[] | undefined {
+  const list = args.text("ids");
+  if (list === undefined) return undefined;
+  if (args.words.length) throw new UsageError("Give a text or --ids, but not both");
+  if (list === "") return [];
+  if (/^\s*-?\d+(\s*,\s*-?\d+)*\s*$/.test(list)) return list.split(",").map(Number);
+  throw new UsageError(`--ids takes whole numbers and commas, but got ${JSON.stringify(list)}`);
+}
+
+const noText = (): UsageError => new UsageError("Give a text, pipe one in, or use --ids");
+
+/** --ids, or the words, or stdin if the only word is "-" or there is none and it is a pipe. */
+export async function readPrompt(args: Arguments, signal: AbortSignal): Promise<Prompt> {
+  const ids = readIds(args);
+  if (ids) return ids;
+  const text = args.words.join(" ");
+  if (args.words.length && text !== "-") return text;
+  const piped = text === "-" || !Deno.stdin.isTerminal() ? await readStdin(signal) : undefined;
+  // Only a CLM can start from nothing, and no default model is one.
+  if (!piped || (piped.length === 0 && !args.has("model"))) throw noText();
+  return piped;
+}
+
+/** A byte model takes the bytes of stdin as they are. */
+export function inputFor({ isByteModel, graph }: Runtime, prompt: Prompt): Input {
+  if (!(prompt instanceof Uint8Array)) return prompt;
+  if (prompt.length === 0 && graph.window?.padding === undefined) throw noText();
+  return isByteModel ? prompt : stdinText(prompt);
+}
+
+/** The same, and says so if a byte model will see only the end of it. */
+export function windowedInput(runtime: Runtime, prompt: Prompt): Input {
+  const input = inputFor(runtime, prompt);
+  const { context } = runtime.info;
+  const length = runtime.isByteModel ? runtime.encode(input).length : 0;
+  if (length > context) note(`The model sees the last ${context} of the prompt's ${length} bytes.`);
+  return input;
+}
