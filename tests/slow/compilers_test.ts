@@ -7,7 +7,9 @@ import { assertUsualBitsIn, NO_INLINING, NOT_LINUX_X86, run, STRICT, X86_ISAS } 
 
 for (const isa of NATIVE_ISAS) {
   testUnless(notInstalled("clang"), `clang builds ${isa} cleanly, with the same bits`, async () => {
-    await assertUsualBitsIn({ isa, env: { CC: "clang", TROODON_CFLAGS: STRICT.join(" ") } });
+    // A loop that clang leaves rolled costs only speed.
+    const flags = [...STRICT, "-Wno-pass-failed"].join(" ");
+    await assertUsualBitsIn({ isa, env: { CC: "clang", TROODON_CFLAGS: flags } });
   });
 }
 
