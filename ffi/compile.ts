@@ -3,7 +3,7 @@ import { environment } from "../src/environment.ts";
 import { systemError, throwIfAborted, TroodonError } from "../src/errors.ts";
 import type { SlowOptions } from "../src/progress.ts";
 import { SOURCES } from "./sources.ts";
-import type { Target } from "./targets.ts";
+import { ISA_FLAGS, type Target } from "./targets.ts";
 
 type System = typeof Deno.build.os;
 
@@ -101,7 +101,9 @@ export async function compile(
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
     const library = `${work}/library.out`;
     const objects = units.map((unit) => `${unit}.o`);
-    const link = [...flags, "-shared", ...objects, ...linking, "-o", library];
+    // Zig would build a C runtime of its own for each instruction set that a link names.
+    const baseline = flags.filter((flag) => !Object.values(ISA_FLAGS).flat().includes(flag));
+    const link = [...baseline, "-shared", ...objects, ...linking, "-o", library];
     await runCompiler(compiler, link, target);
     await Deno.rename(library, path);
   } finally {
