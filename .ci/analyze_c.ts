@@ -1,16 +1,25 @@
 // Runs clang-tidy over every C file, once with the flags of each library that it is in.
 import { SOURCES } from "../ffi/sources.ts";
-import { COMMON_FLAGS, CORE, type Isa, ISA_FLAGS, kernelTarget } from "../ffi/targets.ts";
+import {
+  COMMON_FLAGS,
+  CORE,
+  formatTarget,
+  type Isa,
+  ISA_FLAGS,
+  kernelTarget,
+} from "../ffi/targets.ts";
 
-const targets = [CORE, ...(Object.keys(ISA_FLAGS) as Isa[]).map(kernelTarget)];
+const kernels = (Object.keys(ISA_FLAGS) as Isa[]).map(kernelTarget);
+// The source is the same for every quantized format.
+const targets = [CORE, ...kernels, ...kernels.map((target) => formatTarget(target, "q4_k"))];
 const queue = targets.flatMap(({ name, folder, flags }) =>
   Object.keys(SOURCES)
     .filter((file) => file.startsWith(`${folder}/`) && file.endsWith(".c"))
     .map((file) => [
       // In the kernels the analyzer takes minutes, and cannot see into their constant tables.
-      ...folder === "kernels" ? ["--checks=-clang-analyzer-*"] : [],
+      ...folder === "core" ? [] : ["--checks=-clang-analyzer-*"],
       ...["--quiet", `ffi/${file}`, "--", ...COMMON_FLAGS, ...flags, "-Wall", "-Wextra"],
-      ...name === "neon" ? ["--target=aarch64-linux-gnu"] : [],
+      ...name.startsWith("neon") ? ["--target=aarch64-linux-gnu"] : [],
     ])
 ).values();
 

@@ -29,17 +29,21 @@ function exactExp(x) {
 const evenly = (min, max) =>
   fc.noBias(fc.integer({ min: 0, max: 2 ** 30 })).map((n) => min + (max - min) * n / 2 ** 30);
 
-Deno.test("exp() is within one unit in the last place, subnormal results included", () => {
+Deno.test("exp() is within one unit in the last place, subnormal results included", async () => {
   const inputs = fc.oneof(evenly(-745, 709.78), evenly(-2, 2), fc.double({ min: -1, max: 1 }));
   const property = fc.property(inputs.filter(Number.isFinite), (x) => {
     const { value, ulp } = exactly(exp(x));
     const truth = exactExp(exactly(x).value);
     assert(value - ulp < truth && truth < value + ulp);
   });
-  fc.assert(property, { seed: 1, numRuns: 2000, examples: [[709.782712893384], [-745], [-708.5]] });
+  await fc.assert(property, {
+    seed: 1,
+    numRuns: 2000,
+    examples: [[709.782712893384], [-745], [-708.5]],
+  });
 });
 
-Deno.test("log() is within one unit in the last place, subnormal arguments included", () => {
+Deno.test("log() is within one unit in the last place, subnormal arguments included", async () => {
   const inputs = fc.oneof(evenly(0.5, 3), fc.double({ min: 5e-324, max: 1.7e308, noNaN: true }));
   const property = fc.property(inputs, (x) => {
     const { value, ulp } = exactly(log(x));
@@ -47,7 +51,7 @@ Deno.test("log() is within one unit in the last place, subnormal arguments inclu
     assert(exactExp(value - ulp) < given && given < exactExp(value + ulp));
   });
   const examples = [[5e-324], [1e-310], [Number.MAX_VALUE], [1 + 2 ** -52], [1 - 2 ** -53]];
-  fc.assert(property, { seed: 1, numRuns: 1000, examples });
+  await fc.assert(property, { seed: 1, numRuns: 1000, examples });
 });
 
 Deno.test("exp() and log() treat special values as IEEE 754 does", () => {

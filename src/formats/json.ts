@@ -26,7 +26,10 @@ export function readJsonFile(path: string): JsonObject | undefined {
   try {
     value = parse(new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes));
   } catch (error) {
-    const why = error instanceof SyntaxError ? messageOf(error) : "not UTF-8 or UTF-16 text";
+    // V8 quotes the text, line ends and all.
+    const why = error instanceof SyntaxError
+      ? messageOf(error).replace(/\s+/g, " ")
+      : "not UTF-8 or UTF-16 text";
     throw lookalikeError(path, bytes) ??
       invalidFile(path, `it is not valid JSON (${why}); correct it or download it again`);
   }

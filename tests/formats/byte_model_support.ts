@@ -123,7 +123,7 @@ export function testReader({ kind, read, dimensions, richest }) {
     await assertRefused(() => readBytes(read, page), "invalid_file", "HTML page");
   });
 
-  Deno.test(`${name} gives sound tensors or a clear error, whatever fields are damaged`, () => {
+  Deno.test(`${name} gives sound tensors or a clear error, whatever fields are damaged`, async () => {
     const whole = edited({ file: richest }), outcomes = new Set();
     const offset = fc.constantFrom(...fieldOffsets(read(fixture(richest))));
     const byte = fc.oneof(fc.constantFrom(0, 1, 255), fc.nat(255));
@@ -152,7 +152,7 @@ export function testReader({ kind, read, dimensions, richest }) {
         outcomes.add(model.format);
       },
     );
-    fc.assert(property, { seed: 1, numRuns: 1000 });
+    await fc.assert(property, { seed: 1, numRuns: 1000 });
     assertEquals(outcomes, new Set([kind, "invalid_file"]));
   });
 }

@@ -146,7 +146,7 @@ Deno.test("openCheckpoint() names the Deno permission that it lacks", async () =
   assertEquals([code, message.includes("--allow-read")], ["permission_denied", true]);
 });
 
-Deno.test("openCheckpoint() gives tensors inside the file or a TroodonError, however it is damaged", () => {
+Deno.test("openCheckpoint() gives tensors inside the file or a TroodonError, however it is damaged", async () => {
   const metadata = [
     ["general.alignment", value.u32(32)],
     ["tokens", value.strings(["a", "é", ""])],
@@ -197,6 +197,6 @@ Deno.test("openCheckpoint() gives tensors inside the file or a TroodonError, how
     fc.option(fc.nat(2000)),
     holds,
   );
-  fc.assert(property, { seed: 1, numRuns: 1500 });
+  await fc.assert(property, { seed: 1, numRuns: 1500 });
   assertEquals([...outcomes].sort(), ["gguf", "invalid_file", "safetensors", "unsupported"]);
 });

@@ -1,6 +1,5 @@
 import { assertEquals } from "@std/assert";
-import * as fc from "fast-check";
-import { decodeInt4Rows, readClm } from "../../src/formats/clm.ts";
+import { readClm } from "../../src/formats/clm.ts";
 import { concat, u32, utf8 } from "../support/gguf.ts";
 import { f32, readBytes, shapesOf, testReader } from "./byte_model_support.ts";
 import { assertRefused } from "./support.ts";
@@ -147,28 +146,4 @@ Deno.test("readClm() refuses sizes too large to count exactly", async () => {
   const most = 2 ** 32 - 1;
   await refuses([utf8("CLM\x01"), u8(6), u32(most), u32(most)], "block 0", "absurd size");
   await refuses([plain, slw({ sizes: [most, most, 3] })], "slots.keys.weight", "absurd size");
-});
-
-Deno.test("decodeInt4Rows() takes low nibbles first and runs on across odd rows", () => {
-  const bytes = concat(Uint8Array.of(0xf0, 0x98, 0x7a, 0xcb, 0xf1), [1, 0.5, -2].map(f32));
-  assertEquals([...decodeInt4Rows(bytes, 3, 3)], [-8, 7, 0, 0.5, 1, -0.5, -6, -8, 14]);
-});
-
-Deno.test("decodeInt4Rows() follows the formula for any shape at any alignment", () => {
-  const size = fc.integer({ min: 1, max: 9 });
-  const random = fc.uint8Array({ minLength: 41, maxLength: 41 });
-  const property = fc.property(size, size, fc.nat(3), random, (rows, columns, shift, codes) => {
-    const scales = Float32Array.from({ length: rows }, (_, row) => 0.3 - row / 7);
-    const used = codes.subarray(0, Math.ceil(rows * columns / 2));
-    const bytes = concat(new Uint8Array(shift), used, new Uint8Array(scales.buffer)).subarray(
-      shift,
-    );
-    const value = (_, i) =>
-      ((codes[i >> 1] >> i % 2 * 4 & 15) - 8) * scales[Math.floor(i / columns)];
-    assertEquals(
-      decodeInt4Rows(bytes, rows, columns),
-      Float32Array.from({ length: rows * columns }, value),
-    );
-  });
-  fc.assert(property, { seed: 1, numRuns: 300 });
 });

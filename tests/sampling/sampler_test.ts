@@ -57,7 +57,7 @@ Deno.test("the sorted draw and the greedy choice give the recorded bytes", () =>
   }
 });
 
-Deno.test("the filters keep the tokens that sorting everything would keep", () => {
+Deno.test("the filters keep the tokens that sorting everything would keep", async () => {
   const property = fc.property(
     anyLogits,
     fc.record(FILTERS, { requiredKeys: [] }),
@@ -69,10 +69,10 @@ Deno.test("the filters keep the tokens that sorting everything would keep", () =
       assertEquals(ids.sort(), Int32Array.from(kept(logits, settings), ({ id }) => id).sort());
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 1500 });
+  await fc.assert(property, { seed: 1, numRuns: 1500 });
 });
 
-Deno.test("any mix of options chooses the tokens that a naive sampler would", () => {
+Deno.test("any mix of options chooses the tokens that a naive sampler would", async () => {
   const anyOptions = fc.record({
     ...FILTERS,
     temperature: fc.constantFrom(0, 1e-30, 0.3, 1, 2.5),
@@ -88,7 +88,7 @@ Deno.test("any mix of options chooses the tokens that a naive sampler would", ()
     const expected = naiveChoices(logits, settle(options, logits), prompt, 5);
     assertEquals(choices(logits, options, 5, prompt), expected);
   });
-  fc.assert(property, { seed: 1, numRuns: 600 });
+  await fc.assert(property, { seed: 1, numRuns: 600 });
 });
 
 Deno.test("a flat vocabulary of 128,256 is sampled as if it had been sorted", () => {
@@ -140,7 +140,7 @@ Deno.test("samplers that take turns choose what each would choose alone", () => 
   rows.forEach((row, i) => assertEquals(steps.map((ids) => ids[i]), choices(row, options[i], 3)));
 });
 
-Deno.test("log-probabilities are the raw model's, and asking for them changes no choice", () => {
+Deno.test("log-probabilities are the raw model's, and asking for them changes no choice", async () => {
   const property = fc.property(anyLogits, fc.constantFrom(0, 1, 5, 256), (recipe, logprobs) => {
     const logits = shaped(...recipe);
     const options = { temperature: 0.5, topK: 9, logitBias: { 0: 20 }, repetitionPenalty: 1.2 };
@@ -155,7 +155,7 @@ Deno.test("log-probabilities are the raw model's, and asking for them changes no
       assertAlmostEquals(logprob, logits[id] - logTotal, 1e-5);
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 200 });
+  await fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
 Deno.test("a tiny temperature is greedy, and a huge one is uniform over what is not banned", () => {

@@ -1,6 +1,6 @@
 import { assertEquals } from "@std/assert";
 import { compile } from "../../ffi/compile.ts";
-import { COMMON_FLAGS, CORE, kernelTarget } from "../../ffi/targets.ts";
+import { COMMON_FLAGS, CORE, formatTarget, kernelTarget } from "../../ffi/targets.ts";
 import { notInstalled, temporaryFolder, testUnless } from "../support/extras.ts";
 import { NATIVE_ISAS } from "../support/isas.ts";
 import { assertUsualBitsIn, NO_INLINING, NOT_LINUX_X86, run, STRICT, X86_ISAS } from "./support.ts";
@@ -18,7 +18,12 @@ const MAGIC = { linux: "7f454c46", darwin: "cffaedfe", windows: "4d5a" };
 /** Builds the core and kernels as a user's first run would, but with warnings as errors. */
 async function assertBuilds(compiler, os, isas, extraFlags) {
   using folder = temporaryFolder();
-  for (const target of [CORE, ...isas.map(kernelTarget)]) {
+  const kernels = isas.map(kernelTarget);
+  // Formats differ only in their unpacker, which has nothing of the system in it.
+  const formats = kernels.flatMap((target) =>
+    ["q8_0", "q4_k"].map((format) => formatTarget(target, format))
+  );
+  for (const target of [CORE, ...kernels, ...formats]) {
     const path = `${folder.path}/${target.name}`;
     const flags = [...COMMON_FLAGS, ...target.flags, ...STRICT, ...extraFlags];
     await compile({ ...target, flags }, compiler, path, {}, os);
@@ -26,10 +31,14 @@ async function assertBuilds(compiler, os, isas, extraFlags) {
   }
 }
 
-testUnless(NOT_LINUX_X86 || notInstalled("gcc"), "gcc builds all of x86 cleanly", async () => {
-  // A new thread on macOS has 512 KiB of stack, for a few nested frames.
-  await assertBuilds(["gcc"], "linux", X86_ISAS, ["-Wstack-usage=131072", "-Wl,-z,defs"]);
-});
+testUnless(
+  NOT_LINUX_X86 || notInstalled("gcc"),
+  "gcc builds for every x86 instruction set cleanly",
+  async () => {
+    // A new thread on macOS has 512 KiB of stack, for a few nested frames.
+    await assertBuilds(["gcc"], "linux", X86_ISAS, ["-Wstack-usage=131072", "-Wl,-z,defs"]);
+  },
+);
 
 const ZIG = ["python3", "-m", "ziglang"];
 const noZig = notInstalled("python3") ||
@@ -37,7 +46,7 @@ const noZig = notInstalled("python3") ||
 
 for (const [os, name] of [["darwin", "macos"], ["windows", "windows"]]) {
   for (const [arch, isas] of [["x86_64", X86_ISAS], ["aarch64", ["scalar", "neon"]]]) {
-    testUnless(noZig, `zig builds and links every library for ${arch}-${name}`, async () => {
+    testUnless(noZig, `zig builds and links for ${arch}-${name}`, async () => {
       // The code is never run, and optimizing it is most of the time.
       const quick = [...NO_INLINING, "-O0", "-g0", "-fno-sanitize=undefined"];
       await assertBuilds([...ZIG, "cc", "-target", `${arch}-${name}`], os, isas, quick);

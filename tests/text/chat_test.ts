@@ -110,7 +110,7 @@ Deno.test("the control tokens of a prompt do not depend on what the messages say
     const of = (...contents: string[]) =>
       controls(encodeChat(template, tokenizer, said(...contents)));
     assert(of("", "").length >= 3);
-    fc.assert(fc.property(content, content, (a, b) => assertEquals(of(a, b), of("", ""))), {
+    await fc.assert(fc.property(content, content, (a, b) => assertEquals(of(a, b), of("", ""))), {
       seed: 1,
     });
   }

@@ -44,11 +44,11 @@ Deno.test("text before a stop string in the same token is released", () => {
   assertEquals(streamed(["why", "?\n"], ["\n"]), { chunks: ["why", "?", ""], stopped: true });
 });
 
-Deno.test("the streamed text does not depend on where tokens are cut", () => {
+Deno.test("the streamed text does not depend on where tokens are cut", async () => {
   const unit = fc.constantFrom(..."ab中🦙");
   const stops = fc.array(fc.string({ unit, minLength: 2, maxLength: 4 }), { maxLength: 3 });
   const cuts = fc.array(fc.integer({ min: 1, max: 6 }), { minLength: 1 });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.string({ unit, maxLength: 30 }), stops, cuts, (text, stops, cuts) => {
       const tokens: Uint8Array[] = [];
       for (let rest = utf8(text); rest.length > 0; rest = rest.subarray(tokens.at(-1)!.length)) {

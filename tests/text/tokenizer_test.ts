@@ -79,13 +79,13 @@ Deno.test("the layout of a tokenizer.json does not change its ids", async () => 
   }
 });
 
-Deno.test("the scanner reads any strings as JSON.parse does", () => {
+Deno.test("the scanner reads any strings as JSON.parse does", async () => {
   const string = fc.oneof(
     fc.string({ unit: "binary" }),
     fc.string({ unit: fc.constantFrom(...'"\\ \n') }),
   );
   const pairs = fc.array(fc.tuple(string, string), { minLength: 1 });
-  fc.assert(
+  await fc.assert(
     fc.property(pairs, (merges) => {
       const vocab = Object.fromEntries(merges.map(([text], id) => [text, id]));
       const bytes = new TextEncoder().encode(JSON.stringify({ model: { vocab, merges } }));
@@ -99,9 +99,9 @@ Deno.test("the scanner reads any strings as JSON.parse does", () => {
   );
 });
 
-Deno.test("mergeParts() joins the best pair first, and the leftmost of equals", () => {
+Deno.test("mergeParts() joins the best pair first, and the leftmost of equals", async () => {
   const word = fc.string({ unit: fc.constantFrom(..."ab🦙"), maxLength: 30 });
-  fc.assert(
+  await fc.assert(
     fc.property(word, fc.func(fc.constantFrom(0, 1, 2, Infinity)), (word, rankOf) => {
       const parts = [...word];
       while (true) {
@@ -125,7 +125,7 @@ Deno.test("decode() inverts encode(), and plain text never yields a control id",
   const json = ["gpt-2", "llama-bpe", "llama2", "gemma"].map((kind) => tiny(kind));
   const gguf = ["sentencepiece", "tekken", "gemma"].map((kind) => tinyGguf(kind));
   for (const tokenizer of await Promise.all([...json, ...gguf])) {
-    fc.assert(
+    await fc.assert(
       fc.property(fc.array(unit), (units) => {
         const text = units.join("");
         assertEquals(decode(tokenizer, tokenizer.encode(text)), text);
@@ -240,12 +240,12 @@ Deno.test("a word too long for the regular-expression engine gets a clear error"
   );
 });
 
-Deno.test("normalizeUnicode() equals the built-in on long runs of combining marks", () => {
+Deno.test("normalizeUnicode() equals the built-in on long runs of combining marks", async () => {
   const unit = fc.constantFrom(
     ..."\u0301\u0308\u0316\u0334\u0344\u0345\u034f\u0f73\uff9e\u{1d165}",
   );
   const run = fc.string({ unit, minLength: 60, maxLength: 200 });
-  fc.assert(
+  await fc.assert(
     fc.property(run, run, fc.constantFrom("NFC", "NFD", "NFKC", "NFKD"), (a, b, form) => {
       assertEquals(normalizeUnicode(`é${a}o${b}`, form), `é${a}o${b}`.normalize(form));
     }),

@@ -79,7 +79,7 @@ function checkRange(
   values: Float32Array,
   largest: number,
   name: string,
-  model: OpenTokenModel,
+  model: { readonly name: string },
 ): void {
   for (let i = 0; i < values.length; i++) {
     if (Math.abs(values[i]) <= largest) continue;
