@@ -12,6 +12,7 @@ import coreEngineH from "./core/engine.h" with { type: "text" };
 import coreExpertOpsC from "./core/expert_ops.c" with { type: "text" };
 import coreLoadC from "./core/load.c" with { type: "text" };
 import coreMatmulOpC from "./core/matmul_op.c" with { type: "text" };
+import corePackC from "./core/pack.c" with { type: "text" };
 import corePlatformH from "./core/platform.h" with { type: "text" };
 import corePlatformPosixC from "./core/platform_posix.c" with { type: "text" };
 import corePlatformWindowsC from "./core/platform_windows.c" with { type: "text" };
@@ -52,6 +53,7 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "core/expert_ops.c": coreExpertOpsC,
   "core/load.c": coreLoadC,
   "core/matmul_op.c": coreMatmulOpC,
+  "core/pack.c": corePackC,
   "core/platform.h": corePlatformH,
   "core/platform_posix.c": corePlatformPosixC,
   "core/platform_windows.c": corePlatformWindowsC,

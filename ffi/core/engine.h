@@ -65,6 +65,9 @@ trd_status trd_run_sequence_norm(const op_call *call);
 trd_status trd_run_running_mean(const op_call *call);
 trd_status trd_run_slots(const op_call *call);
 
+// `columns` holds 16 columns of `stride` bytes each.
+void trd_pack_panel(const uint8_t *columns, int format, size_t stride, uint8_t *panel);
+
 // Writes `count` floats, a whole number of blocks, as GGUF stores `format`.
 void trd_encode_blocks(const trd_kernels *kernels, const float *x, int count, int format,
                        uint8_t *out);

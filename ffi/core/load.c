@@ -23,46 +23,6 @@ typedef struct {
   int source_count;
 } load_job;
 
-static uint32_t spread_bits(uint32_t plane) {
-  uint32_t spread = 0;
-  for (int quad = 0; quad < 8; quad++) {
-    spread |= ((plane >> 4 * quad & 15) * 0x00204081U & 0x01010101U) << quad;
-  }
-  return spread;
-}
-
-// Moves one field of each of 16 columns, `stride` bytes apart, into consecutive lanes.
-INLINE void transpose_field(const uint8_t *restrict from, size_t stride, size_t size,
-                            uint8_t *restrict to) {
-#pragma GCC unroll 16
-  for (size_t lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
-    memcpy(to + lane * size, from + lane * stride, size);
-  }
-}
-
-static void pack_panel(const uint8_t *columns, int format, size_t stride, uint8_t *panel) {
-  const trd_block_layout layout = BLOCK_LAYOUTS[format];
-  for (size_t block = 0; block < stride; block += layout.bytes) {
-    for (int offset = 0; offset < layout.bytes;) {
-      const uint8_t *from = columns + block + offset;
-      uint8_t *to = panel + (block + offset) * TRD_PANEL_COLUMNS;
-      if (offset >= layout.head && offset < layout.bytes - layout.tail) {
-        transpose_field(from, stride, 4, to);
-        offset += 4;
-      } else if (layout.head == 1) {
-        transpose_field(from, stride, 1, to);
-        offset += 1;
-      } else {
-        transpose_field(from, stride, 2, to);
-        offset += 2;
-      }
-    }
-    if (!layout.bit_plane) continue;
-    uint32_t *planes = (uint32_t *)(panel + (block + layout.bit_plane) * TRD_PANEL_COLUMNS);
-    for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) planes[lane] = spread_bits(planes[lane]);
-  }
-}
-
 static bool read_transposed(trd_file file, const trd_source *source, int first, int count,
                             uint8_t *out) {
   enum { BAND = 16 };
@@ -146,7 +106,7 @@ static trd_status load_columns(const load_job *job, const trd_source *source, in
         BLOCK_LAYOUTS[source->stored_format].weights == 1) {
       blocks = convert_panel(job->engine->kernels, source, blocks, converted);
     }
-    pack_panel(blocks, source->format, stride, source->panels + (first + column) * stride);
+    trd_pack_panel(blocks, source->format, stride, source->panels + (first + column) * stride);
   }
   job->engine->bytes_loaded += (int64_t)(count * stored_stride);
   return TRD_STATUS_OK;

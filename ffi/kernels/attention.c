@@ -25,6 +25,9 @@ typedef struct {
   // The head's width, padded to whole panels.
   size_t width;
   int start;
+  // The first position of this chunk that any row sees, and the end of what any sees at all.
+  int first;
+  int end;
   // Relative to `start`, like every position below.
   interval visible[ATTEND_ROWS];
   const float *weights[ATTEND_ROWS];
@@ -35,6 +38,17 @@ typedef struct {
 static const uint8_t *keys_of(const chunk *c, int position) {
   return c->a->pages[(c->start + position) / TRD_PAGE_TOKENS] +
          kv_head_offset(c->a->layer, c->a->head);
+}
+
+// Pages lie apart, so the CPU cannot guess what is read next: a chunk's keys page by page, then its
+// values, then the next chunk's keys. Each plane is fetched while the one before it is multiplied.
+static uintptr_t to_next_plane(const chunk *c, int position, bool from_values) {
+  const uintptr_t plane = kv_plane_bytes(c->a->layer);
+  const uintptr_t own = (uintptr_t)keys_of(c, position);
+  const int next = round_up(position + 1, TRD_PAGE_TOKENS);
+  if (next < min_int(CHUNK, c->end)) return (uintptr_t)keys_of(c, next) - own;
+  if (!from_values) return (uintptr_t)keys_of(c, c->first) + plane - own;
+  return next < c->end ? (uintptr_t)keys_of(c, next) - plane - own : 0;
 }
 
 static int page_end(int position, int limit) {
@@ -51,8 +65,12 @@ static void score_keys(const chunk *c, interval any) {
     memset(c->scores + r * CHUNK + lo, 0, sizeof(float) * (hi - lo));
   }
   for (int at = lo; at < hi; at = page_end(at, hi)) {
-    trd_float_panels keys = {keys_of(c, at), k_bytes, k_bytes * c->width, layer->format,
-                             (page_end(at, hi) - at) / TRD_PANEL_COLUMNS};
+    trd_float_panels keys = {keys_of(c, at),
+                             k_bytes,
+                             k_bytes * c->width,
+                             layer->format,
+                             (page_end(at, hi) - at) / TRD_PANEL_COLUMNS,
+                             to_next_plane(c, at, false)};
     keys.bytes += at % TRD_PAGE_TOKENS / TRD_PANEL_COLUMNS * keys.panel_bytes;
     trd_float_product(&keys, c->a->queries, c->a->rows, 0, layer->head_width, c->scores + at,
                       CHUNK);
@@ -65,8 +83,11 @@ static void add_values(const chunk *c, int first_row, int rows, int lo, int hi) 
   for (int at = lo; at < hi; at = page_end(at, hi)) {
     const trd_float_panels values = {keys_of(c, at) + kv_plane_bytes(layer) +
                                          at % TRD_PAGE_TOKENS * k_bytes,
-                                     k_bytes, column_bytes(layer->format, TRD_PANEL_COLUMNS),
-                                     layer->format, (int)c->width / TRD_PANEL_COLUMNS};
+                                     k_bytes,
+                                     column_bytes(layer->format, TRD_PANEL_COLUMNS),
+                                     layer->format,
+                                     (int)c->width / TRD_PANEL_COLUMNS,
+                                     to_next_plane(c, at, true)};
     trd_float_product(&values, c->weights + first_row, rows, at, page_end(at, hi) - at,
                       c->values + first_row * c->width, c->width);
   }
@@ -120,6 +141,7 @@ static void add_chunk(chunk *c, softmax *so_far, float *totals) {
     any = (interval){min_int(any.lo, own.lo), max_int(any.hi, own.hi)};
     all = (interval){max_int(all.lo, own.lo), min_int(all.hi, own.hi)};
   }
+  c->first = any.lo;
   score_keys(c, any);
   softmax own[ATTEND_ROWS];
   for (size_t r = 0; r < (size_t)a->rows; r++) {
@@ -148,6 +170,7 @@ void trd_attend_rows(const trd_attention *attention, void *scratch) {
     any = (interval){min_int(any.lo, attention->lo[r]), max_int(any.hi, attention->hi[r])};
   }
   for (c.start = any.lo - any.lo % CHUNK; c.start < any.hi; c.start += CHUNK) {
+    c.end = any.hi - c.start;
     add_chunk(&c, so_far, totals);
   }
   for (size_t r = 0; r < rows; r++) {

@@ -9,7 +9,6 @@ enum {
   STRIP_PANELS = TRD_STRIP_COLUMNS / TRD_PANEL_COLUMNS,
   // Weights that stay in L1 while every row passes over them.
   CHUNK_BYTES = 16 << 10,
-  PREFETCH_BYTES = 1024,
 };
 
 typedef struct {
@@ -32,6 +31,7 @@ INLINE void tile(const float_job *job, int format, int rows, int first_panel, in
   const size_t vector_bytes = (size_t)LANES * BLOCK_LAYOUTS[format].bytes;
   const size_t panel_bytes = job->w->panel_bytes;
   const size_t k_bytes = job->w->k_bytes;
+  const uintptr_t ahead = job->w->ahead;
   const uint8_t *w = job->w->bytes + first_panel * panel_bytes;
   float *out = job->sums + (size_t)first_panel * TRD_PANEL_COLUMNS;
   const float *x[FLOAT_ROWS];
@@ -46,7 +46,8 @@ INLINE void tile(const float_job *job, int format, int rows, int first_panel, in
     vf weights[STRIP_PANELS * PANEL_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
       const uint8_t *panel = w + v / PANEL_VECTORS * panel_bytes;
-      if (rows < FLOAT_ROWS && v % PANEL_VECTORS == 0) __builtin_prefetch(panel + PREFETCH_BYTES);
+      if (rows < FLOAT_ROWS && v % PANEL_VECTORS == 0)
+        __builtin_prefetch((const void *)((uintptr_t)panel + ahead));
       weights[v] = load_float(format, panel + v % PANEL_VECTORS * vector_bytes);
     }
     UNROLL for (int r = 0; r < rows; r++) {
@@ -110,7 +111,7 @@ static trd_float_panels widen_int4(const trd_product *p, int first, int panels, 
     }
   }
   const size_t k_bytes = sizeof(vf) * PANEL_VECTORS;
-  return (trd_float_panels){p->scratch, k_bytes, 32 * blocks * k_bytes, TRD_FORMAT_F32, panels};
+  return (trd_float_panels){p->scratch, k_bytes, 32 * blocks * k_bytes, TRD_FORMAT_F32, panels, 0};
 }
 
 static void multiply(int format, const trd_product *p) {
@@ -125,7 +126,11 @@ static void multiply(int format, const trd_product *p) {
       const trd_float_panels w =
           is_packed ? widen_int4(p, panel, panels, from, depth)
                     : (trd_float_panels){p->panels + panel * p->panel_bytes + from * k_bytes,
-                                         k_bytes, p->panel_bytes, format, panels};
+                                         k_bytes,
+                                         p->panel_bytes,
+                                         format,
+                                         panels,
+                                         PREFETCH_BYTES};
       trd_float_product(&w, p->x, p->rows, from, depth, p->sums + (size_t)panel * TRD_PANEL_COLUMNS,
                         TRD_STRIP_COLUMNS);
     }

@@ -11,6 +11,8 @@ typedef struct {
   size_t panel_bytes;
   int format;
   int count;
+  // Added to the address of each weight, this gives one that will be needed soon.
+  uintptr_t ahead;
 } trd_float_panels;
 
 // sums[r * stride + n] = fma(x[r][from + i], w[i, n], itself), for i rising through `depth` values.

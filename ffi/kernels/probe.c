@@ -15,7 +15,7 @@ static double read_memory(const uint8_t *memory, size_t bytes) {
   vi seen = {0};
   for (size_t at = 0; at < stream; at += 64) {
     UNROLL for (int s = 0; s < STREAMS; s++) {
-      __builtin_prefetch(memory + s * stream + at + 1024);
+      __builtin_prefetch(memory + s * stream + at + PREFETCH_BYTES);
       seen ^= load_int(memory + s * stream + at);
     }
   }

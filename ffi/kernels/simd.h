@@ -34,6 +34,9 @@
 #endif
 #define PANEL_VECTORS (TRD_PANEL_COLUMNS / LANES)
 
+// Four streams this far ahead are about as many misses as a core can have in flight.
+enum { PREFETCH_BYTES = 384 };
+
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
@@ -61,6 +64,9 @@ typedef uint16_t vh __attribute__((vector_size(4 * LANES)));
 #else
 #include "simd_scalar.h"
 #endif
+
+// Stops the compiler from holding what `pointer` points to in registers across this line.
+#define KEEP_IN_MEMORY(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
 INLINE vi splat_int(int32_t value) { return (vi){0} + value; }
 // Subtracting zero keeps the sign of -0, so it folds away where adding zero could not.

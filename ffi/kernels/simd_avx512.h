@@ -4,7 +4,10 @@
 #define QUAD_DOT QUAD_DOT_UNSIGNED
 #define FLOAT_ACCUMULATORS 24
 #define TILE_PANELS 4
-#define KEEP_IN_REGISTER(v) (void)(v)
+#ifndef KEEP_IN_REGISTER
+// Stops the compiler from regrouping a chain of integer additions, which spills the whole tile.
+#define KEEP_IN_REGISTER(v) __asm__ volatile("" : "+v"(v))
+#endif
 
 INLINE vf fused(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 

@@ -52,20 +52,21 @@ INLINE vi activation(tile_shape t, const uint8_t *x, int r, size_t offset) {
   return splat_word(x + r * activation_bytes(t.u) + offset);
 }
 
-// A block with a tail has its scales at the end and needs them from the start, so all of it must
-// have arrived by then. Otherwise a short distance serves best.
-INLINE int prefetch_distance(const unpacker *u) {
-  if (BLOCK_LAYOUTS[u->format].tail) return (int)panel_block_bytes(u) + 512;
-  return block_weights(u) == 32 ? 512 : 1024;
+// Q3_K has its scales at the end of a block and needs them first, so all of it must have arrived.
+INLINE size_t prefetch_distance(const unpacker *u) {
+  return (u->format == TRD_FORMAT_Q3_K ? panel_block_bytes(u) : 0) + PREFETCH_BYTES;
 }
 
-// Asks for as many bytes as one span reads.
-INLINE void prefetch_span(const unpacker *u, weights w, int span) {
+// Asks for a step's share of the bytes that its span reads. A burst would overflow the miss queue.
+INLINE void prefetch_step(const unpacker *u, weights w, int span, int step) {
   const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32);
-  UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
-    const uint8_t *ahead =
-        w.panels + panel * w.panel_bytes + (size_t)span * bytes + prefetch_distance(u);
-    UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(ahead + line);
+  const int lines = divide_up(bytes, 64);
+  UNROLL for (int line = 0; line < lines; line++) {
+    if (line * span_steps(u) / lines != step) continue;
+    const size_t ahead = (size_t)span * bytes + (size_t)line * 64 + prefetch_distance(u);
+    UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
+      __builtin_prefetch(w.panels + panel * w.panel_bytes + ahead);
+    }
   }
 }
 
@@ -73,6 +74,7 @@ INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int f
                       accumulators sums) {
   UNROLL for (int step = first; step < first + count; step++) {
     const int index = span * span_steps(t.u) + step;
+    if (!t.staged) prefetch_step(t.u, w, span, step);
     vi codes[TILE_VECTORS];
     EACH_VECTOR {
       codes[v] = t.staged ? item(w, index, v) : unpack_step(t.u, block_of(w, v), span, step);
@@ -97,10 +99,12 @@ INLINE int run_steps(const unpacker *u) {
   return min_int(steps, safe >= 8 ? steps : safe >= 4 ? 4 : 2);
 }
 
+// Beside the sums of a group, a taller tile has no registers left for those of the block.
+INLINE bool totals_in_memory(tile_shape t) { return t.u->scale && t.rows > TILE_ROWS / 2; }
+
 // Adds the scaled dot products of 32 weights to `totals`.
 INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, accumulators totals) {
   const unpacker *u = t.u;
-  if (!t.staged) prefetch_span(u, w, span);
   if (!is_paired(u) && !u->scale) {
     add_steps(t, w, x, span, 0, span_steps(u), totals);
     return;
@@ -121,6 +125,7 @@ INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, accumu
                                     : totals[r][v] + run[r][v] * scale;
       }
     }
+    if (totals_in_memory(t)) KEEP_IN_MEMORY(totals);
   }
 }
 
@@ -159,16 +164,22 @@ INLINE void add_span_of_tiles(tile_shape t, weights w, const uint8_t *x, int spa
                               accumulators *carried, float *restrict sums) {
   const unpacker *u = t.u;
   ROLLED for (int i = 0; i < tiles; i++) {
-    accumulators totals;
-    EACH_ROW {
-      vi start = zero_point(u) && !u->scale ? activation(t, x, r, sums_offset(u)) : (vi){0};
-      EACH_VECTOR totals[r][v] = span == 0 ? start : carried[i][r][v];
+    accumulators own;
+    vi(*totals)[TILE_VECTORS] = totals_in_memory(t) ? carried[i] : own;
+    if (span == 0) {
+      EACH_ROW {
+        vi start = zero_point(u) && !u->scale ? activation(t, x, r, sums_offset(u)) : (vi){0};
+        EACH_VECTOR totals[r][v] = start;
+      }
+    } else if (totals == own) {
+      EACH_ROW EACH_VECTOR own[r][v] = carried[i][r][v];
     }
+    if (totals_in_memory(t)) KEEP_IN_MEMORY(totals);
     add_span(t, w, x, span, totals);
     if (span == block_weights(u) / 32 - 1) {
       EACH_VECTOR join_block(t, w, x, v, totals, sums);
-    } else {
-      EACH_ROW EACH_VECTOR carried[i][r][v] = totals[r][v];
+    } else if (totals == own) {
+      EACH_ROW EACH_VECTOR carried[i][r][v] = own[r][v];
     }
     w.panels += TILE_PANELS * w.panel_bytes;
     sums += TILE_COLUMNS;

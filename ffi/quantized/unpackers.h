@@ -157,16 +157,17 @@ static const unpacker Q5_K = {TRD_FORMAT_Q5_K,     31,
                               .d = half_at_0,      .dmin = half_at_2,
                               .scale = q4_k_scale, .min = q4_k_min};
 
+// These offsets are not GGUF's: see reorder_q6_k.
 INLINE vi q6_k_codes(block b, int span, int quad) {
-  vi low = word(b, 64 * (span >> 2) + 32 * (span & 1) + 4 * quad);
-  return bits(low, 2 * (span & 2), 4, 0) | crumbs(b, 128, span, quad, 4);
+  return nibbles(b, 26 + 24 * span, quad) |
+         bits(word(b, 18 + 24 * span + quad / 4 * 4), 2 * (quad % 4), 2, 4);
 }
 INLINE vi q6_k_scale(block b, int group) {
-  return (vi)((vu)word(b, 192 + (group & ~3)) << (24 - 8 * (group & 3))) >> 24;
+  return (vi)((vu)word(b, 2 + (group & ~3)) << (24 - 8 * (group & 3))) >> 24;
 }
-INLINE vf q6_k_d(block b) { return half(b, 208); }
-static const unpacker Q6_K = {TRD_FORMAT_Q6_K,     63,          .zero = 32,         .group = 16,
-                              .codes = q6_k_codes, .d = q6_k_d, .scale = q6_k_scale};
+static const unpacker Q6_K = {
+    TRD_FORMAT_Q6_K,    63, .zero = 32, .group = 16, .codes = q6_k_codes, .d = half_at_0,
+    .scale = q6_k_scale};
 
 INLINE vi iq4_xs_codes(block b, int span, int quad) {
   return lookup(IQ4_LEVELS, nibbles(b, 8 + 16 * span, quad));

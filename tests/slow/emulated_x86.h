@@ -2,6 +2,8 @@
 #include <immintrin.h>
 
 #define SIMDE_NO_INLINE
+// No register holds an emulated vector.
+#define KEEP_IN_REGISTER(v) (void)(v)
 #ifdef TRD_AVXVNNI
 #include <simde/x86/avx512/dpbusd.h>
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32

@@ -1,0 +1,70 @@
+// Turns the GGUF blocks of 16 columns into a panel, as layout.h describes it.
+#include <string.h>
+
+#include "engine.h"
+
+static uint32_t spread_bits(uint32_t plane) {
+  uint32_t spread = 0;
+  for (int quad = 0; quad < 8; quad++) {
+    spread |= ((plane >> 4 * quad & 15) * 0x00204081U & 0x01010101U) << quad;
+  }
+  return spread;
+}
+
+// Moves one field of each of 16 columns, `stride` bytes apart, into consecutive lanes.
+INLINE void transpose_field(const uint8_t *restrict from, size_t stride, size_t size,
+                            uint8_t *restrict to) {
+#pragma GCC unroll 16
+  for (size_t lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
+    memcpy(to + lane * size, from + lane * stride, size);
+  }
+}
+
+// GGUF's Q6_K would be read back and forth, which costs a third of the memory's speed. It becomes
+// d, the 16 scales, and for each span of 32 weights 8 bytes of high bits and 16 of nibbles as in
+// Q4_0.
+static void reorder_q6_k(uint8_t *block) {
+  uint32_t old[53][TRD_PANEL_COLUMNS];
+  memcpy(old, block, column_bytes(TRD_FORMAT_Q6_K, 256) * TRD_PANEL_COLUMNS);
+  memcpy(block, old[52], sizeof old[0] / 2);
+  uint32_t(*words)[TRD_PANEL_COLUMNS] = (void *)(block + sizeof old[0] / 2);
+  memcpy(words, old[48], 4 * sizeof old[0]);
+  words += 4;
+  for (int span = 0; span < 8; span++, words += 6) {
+    memset(words, 0, 6 * sizeof old[0]);
+    for (int quad = 0; quad < 8; quad++) {
+      const uint32_t *low = old[span / 4 * 16 + span % 2 * 8 + quad];
+      const uint32_t *high = old[32 + span / 4 * 8 + quad];
+      for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
+        words[quad / 4][lane] |= (high[lane] >> span % 4 * 2 & 0x03030303) << quad % 4 * 2;
+      }
+      for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
+        words[2 + quad % 4][lane] |= (low[lane] >> (span & 2) * 2 & 0x0f0f0f0f) << quad / 4 * 4;
+      }
+    }
+  }
+}
+
+void trd_pack_panel(const uint8_t *columns, int format, size_t stride, uint8_t *panel) {
+  const trd_block_layout layout = BLOCK_LAYOUTS[format];
+  for (size_t block = 0; block < stride; block += layout.bytes) {
+    for (int offset = 0; offset < layout.bytes;) {
+      const uint8_t *from = columns + block + offset;
+      uint8_t *to = panel + (block + offset) * TRD_PANEL_COLUMNS;
+      if (offset >= layout.head && offset < layout.bytes - layout.tail) {
+        transpose_field(from, stride, 4, to);
+        offset += 4;
+      } else if (layout.head == 1) {
+        transpose_field(from, stride, 1, to);
+        offset += 1;
+      } else {
+        transpose_field(from, stride, 2, to);
+        offset += 2;
+      }
+    }
+    if (format == TRD_FORMAT_Q6_K) reorder_q6_k(panel + block * TRD_PANEL_COLUMNS);
+    if (!layout.bit_plane) continue;
+    uint32_t *planes = (uint32_t *)(panel + (block + layout.bit_plane) * TRD_PANEL_COLUMNS);
+    for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) planes[lane] = spread_bits(planes[lane]);
+  }
+}
