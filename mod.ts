@@ -1,5 +1,5 @@
 /**
- * Troodon runs language models inside a Deno process, and gives the same bits whatever the batch,
+ * Troodon runs language and embedding models inside a Deno process, and gives the same bits whatever the batch,
  * the threads, the prompt cache or the CPU.
  *
  * ```ts ignore
@@ -16,6 +16,9 @@ export { type ErrorCode, TroodonError } from "./src/errors.ts";
 export type { SlotControls } from "./src/models/definition.ts";
 export type { Progress } from "./src/progress.ts";
 export type { SamplingOptions } from "./src/sampling/options.ts";
+export { loadEmbedder } from "./src/tasks/embedder.ts";
+export type * from "./src/tasks/embedder_types.ts";
 export { loadModel } from "./src/tasks/model.ts";
 export type * from "./src/tasks/types.ts";
+export { cosineSimilarity } from "./src/tasks/vectors.ts";
 export type { Message } from "./src/text/chat.ts";

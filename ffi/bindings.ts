@@ -36,8 +36,17 @@ export const FORMAT = {
   iq4_xs: 15,
   tq1_0: 16,
   tq2_0: 17,
-  int4_rows: 18,
-  count: 19,
+  int4: 18,
+  ternary: 19,
+  count: 20,
+} as const;
+
+export const CODING = {
+  none: 0,
+  int4_rows: 1,
+  signed_int4_rows: 2,
+  int8_rows: 3,
+  ternary_rows: 4,
 } as const;
 
 export const LIMIT = {
@@ -70,8 +79,9 @@ export const SOURCE = {
     file: ["i32", 24],
     storedFormat: ["i32", 28],
     format: ["i32", 32],
-    columns: ["i32", 36],
-    depth: ["i32", 40],
+    coding: ["i32", 36],
+    columns: ["i32", 40],
+    depth: ["i32", 44],
   },
 } as const;
 
@@ -94,14 +104,23 @@ export const OP_CODE = {
   sequence_norm: 15,
   running_mean: 16,
   slots: 17,
+  attend_all: 18,
+  pool: 19,
+} as const;
+
+export const INDEX = {
+  token: 0,
+  position: 1,
+  type: 2,
 } as const;
 
 export const GATHER = {
-  bytes: 24,
+  bytes: 32,
   fields: {
     table: ["pointer", 0],
-    out: ["pointer", 8],
-    byPosition: ["i32", 16],
+    scale: ["pointer", 8],
+    out: ["pointer", 16],
+    index: ["i32", 24],
   },
 } as const;
 
@@ -127,12 +146,13 @@ export const SLICE = {
 } as const;
 
 export const TARGET = {
-  bytes: 32,
+  bytes: 40,
   fields: {
     matrix: ["pointer", 0],
     scale: ["pointer", 8],
     bias: ["pointer", 16],
     out: ["pointer", 24],
+    divisor: ["f32", 32],
   },
 } as const;
 
@@ -171,7 +191,8 @@ export const STAGE_KIND = {
   gelu: 5,
   sigmoid: 6,
   clamp: 7,
-  count: 8,
+  tanh: 8,
+  count: 9,
 } as const;
 
 export const STAGE = {
@@ -295,6 +316,36 @@ export const SLOTS = {
   },
 } as const;
 
+export const ATTEND_ALL = {
+  bytes: 48,
+  fields: {
+    queries: ["pointer", 0],
+    keys: ["pointer", 8],
+    values: ["pointer", 16],
+    out: ["pointer", 24],
+    heads: ["i32", 32],
+    headWidth: ["i32", 36],
+    scale: ["f32", 40],
+  },
+} as const;
+
+export const POOLING = {
+  mean: 0,
+  max: 1,
+  first: 2,
+  last: 3,
+} as const;
+
+export const POOL_ROWS = {
+  bytes: 24,
+  fields: {
+    in: ["pointer", 0],
+    out: ["pointer", 8],
+    width: ["i32", 16],
+    pooling: ["i32", 20],
+  },
+} as const;
+
 export const OP = {
   bytes: 16,
   fields: {
@@ -305,29 +356,31 @@ export const OP = {
 } as const;
 
 export const SEGMENT = {
-  bytes: 32,
+  bytes: 40,
   fields: {
     pages: ["pointer", 0],
     controls: ["pointer", 8],
     pageCount: ["i32", 16],
     controlCount: ["i32", 20],
-    position: ["i32", 24],
-    length: ["i32", 28],
+    poolFrom: ["i32", 24],
+    position: ["i32", 28],
+    length: ["i32", 32],
   },
 } as const;
 
 export const STEP = {
-  bytes: 56,
+  bytes: 64,
   fields: {
     ops: ["pointer", 0],
     segments: ["pointer", 8],
     tokens: ["pointer", 16],
     positions: ["pointer", 24],
-    outputs: ["pointer", 32],
-    opCount: ["i32", 40],
-    segmentCount: ["i32", 44],
-    rows: ["i32", 48],
-    outputCount: ["i32", 52],
+    types: ["pointer", 32],
+    outputs: ["pointer", 40],
+    opCount: ["i32", 48],
+    segmentCount: ["i32", 52],
+    rows: ["i32", 56],
+    outputCount: ["i32", 60],
   },
 } as const;
 
@@ -351,6 +404,7 @@ export const SYMBOLS = {
   trd_bytes_loaded: { parameters: ["pointer"], result: "i64" },
   trd_load: { parameters: ["pointer", "pointer", "i32", "pointer", "i32"], result: "i32", nonblocking: true },
   trd_run: { parameters: ["pointer", "pointer"], result: "i32", nonblocking: true },
+  trd_run_brief: { parameters: ["pointer", "pointer"], result: "i32" },
   trd_encode: { parameters: ["pointer", "buffer", "i64", "i32", "buffer"], result: "i32", nonblocking: true },
   trd_block_maxima: { parameters: ["pointer", "buffer", "i32", "buffer"], result: "void" },
   trd_block_weights: { parameters: ["pointer", "buffer", "i32", "f32", "f32", "buffer", "buffer"], result: "void" },

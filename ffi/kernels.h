@@ -33,8 +33,9 @@ struct trd_format_kernels {
   int tile_columns;
   // Bytes of one row of quantized activations. This and `quantize` are null for float weights.
   size_t (*row_bytes)(int depth);
-  // Quantizes row `row` of `rows` into its place among `codes`.
-  void (*quantize)(const float *x, int depth, int row, int rows, uint8_t *codes);
+  // Quantizes row `row` of `rows` into its place among `codes`. For TERNARY it returns the factor
+  // that the whole row was multiplied by; other formats keep their scales beside the codes.
+  float (*quantize)(const float *x, int depth, int row, int rows, uint8_t *codes);
   void (*multiply)(const trd_product *product);
   // The exact values of one column of a panel.
   void (*decode)(const uint8_t *panel, int column, int depth, float *out);

@@ -43,7 +43,8 @@ static const trd_block_layout BLOCK_LAYOUTS[TRD_FORMAT_COUNT] = {
     [TRD_FORMAT_IQ4_XS] = {.weights = 256, .bytes = 136, .head = 4},
     [TRD_FORMAT_TQ1_0] = {.weights = 256, .bytes = 54, .tail = 2},
     [TRD_FORMAT_TQ2_0] = {.weights = 256, .bytes = 66, .tail = 2},
-    [TRD_FORMAT_INT4_ROWS] = {.weights = 32, .bytes = 18, .head = 2},
+    [TRD_FORMAT_INT4] = {.weights = 32, .bytes = 18, .head = 2},
+    [TRD_FORMAT_TERNARY] = {.weights = 128, .bytes = 32},
 };
 
 INLINE int min_int(int a, int b) { return a < b ? a : b; }

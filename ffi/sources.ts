@@ -5,6 +5,7 @@ import kernelsH from "./kernels.h" with { type: "text" };
 import layoutH from "./layout.h" with { type: "text" };
 import troodonH from "./troodon.h" with { type: "text" };
 import coreAttentionOpsC from "./core/attention_ops.c" with { type: "text" };
+import coreCodedC from "./core/coded.c" with { type: "text" };
 import coreCpuC from "./core/cpu.c" with { type: "text" };
 import coreEncodeC from "./core/encode.c" with { type: "text" };
 import coreEngineC from "./core/engine.c" with { type: "text" };
@@ -46,6 +47,7 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "layout.h": layoutH,
   "troodon.h": troodonH,
   "core/attention_ops.c": coreAttentionOpsC,
+  "core/coded.c": coreCodedC,
   "core/cpu.c": coreCpuC,
   "core/encode.c": coreEncodeC,
   "core/engine.c": coreEngineC,

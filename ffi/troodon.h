@@ -51,11 +51,24 @@ typedef enum {
   TRD_FORMAT_IQ4_XS,
   TRD_FORMAT_TQ1_0,
   TRD_FORMAT_TQ2_0,
-  // Codes from -8 to 7 that meet float activations; their scales are the matmul's. In a file they
-  // are nibbles that run on from column to column, and in memory Q4_0 blocks whose d is 1.
-  TRD_FORMAT_INT4_ROWS,
+  // Q4_0 blocks whose d is 1, which meet float activations.
+  TRD_FORMAT_INT4,
+  // Blocks of 128 weights from -1 to 1, laid out as TQ2_0's codes. They meet BitLinear's
+  // activations.
+  TRD_FORMAT_TERNARY,
   TRD_FORMAT_COUNT,
 } trd_format;
+
+// Whole numbers that run on through a file, low bits first, with no blocks and no scales.
+typedef enum {
+  TRD_CODING_NONE,
+  // A nibble less 8.
+  TRD_CODING_INT4_ROWS,
+  TRD_CODING_SIGNED_INT4_ROWS,
+  TRD_CODING_INT8_ROWS,
+  // Two bits: 1 is 1, 2 is -1, and the others are 0.
+  TRD_CODING_TERNARY_ROWS,
+} trd_coding;
 
 typedef enum {
   // Output columns that share a panel, one to a vector lane.
@@ -91,8 +104,10 @@ typedef struct {
   int64_t transposed_stride;
   int32_t file;
   int32_t stored_format;
-  // Differs from `stored_format` only for floats that are encoded, and for INT4_ROWS as Q4_0.
+  // Differs from `stored_format` only where that is a float format and this has an encoder.
   int32_t format;
+  // If set, the file's numbers become blocks of `stored_format`, padded with zeros, whose d is 1.
+  int32_t coding;
   int32_t columns;
   int32_t depth;
 } trd_source;
@@ -118,13 +133,23 @@ typedef enum {
   TRD_OP_SEQUENCE_NORM,
   TRD_OP_RUNNING_MEAN,
   TRD_OP_SLOTS,
+  TRD_OP_ATTEND_ALL,
+  TRD_OP_POOL,
 } trd_op_code;
 
-// out[r] = the table's column for row r's token, or for its position.
+typedef enum {
+  TRD_INDEX_TOKEN,
+  TRD_INDEX_POSITION,
+  TRD_INDEX_TYPE,
+} trd_index;
+
+// out[r] = the table's column for row r's token, position or type, times its `scale` if there is
+// one.
 typedef struct {
   const trd_matrix *table;
+  const float *scale;
   float *out;
-  int32_t by_position;
+  int32_t index;
 } trd_gather;
 
 // The arguments of the ops that need no more:
@@ -154,6 +179,8 @@ typedef struct {
   const float *scale;
   const float *bias;
   float *out;
+  // For TERNARY alone: the result is then divided by this, and by the factor of its row's codes.
+  float divisor;
 } trd_target;
 
 // out[r] = matrix * in[r] * scale + bias, for targets that agree in format, depth and experts. With
@@ -191,6 +218,7 @@ typedef enum {
   TRD_STAGE_GELU,
   TRD_STAGE_SIGMOID,
   TRD_STAGE_CLAMP,
+  TRD_STAGE_TANH,
   TRD_STAGE_COUNT,
 } trd_stage_kind;
 
@@ -296,6 +324,32 @@ typedef struct {
   int32_t count;
 } trd_slots;
 
+// Attention of each row to all the rows of its segment, with keys and values in float32.
+typedef struct {
+  const float *queries;
+  const float *keys;
+  const float *values;
+  float *out;
+  int32_t heads;
+  int32_t head_width;
+  float scale;
+} trd_attend_all;
+
+typedef enum {
+  TRD_POOLING_MEAN,
+  TRD_POOLING_MAX,
+  TRD_POOLING_FIRST,
+  TRD_POOLING_LAST,
+} trd_pooling;
+
+// out[i] = the rows of segment i from its `pool_from` on, made into one. Each has one output.
+typedef struct {
+  const float *in;
+  float *out;
+  int32_t width;
+  int32_t pooling;
+} trd_pool_rows;
+
 typedef struct {
   // The struct that `code` names.
   const void *arguments;
@@ -313,6 +367,7 @@ typedef struct {
   const float *controls;
   int32_t page_count;
   int32_t control_count;
+  int32_t pool_from;
   int32_t position;
   int32_t length;
 } trd_segment;
@@ -322,6 +377,7 @@ typedef struct {
   const trd_segment *segments;
   const int32_t *tokens;
   const int32_t *positions;
+  const int32_t *types;
   // The rows whose results are wanted.
   const int32_t *outputs;
   int32_t op_count;
@@ -366,6 +422,8 @@ TRD_API int64_t trd_bytes_loaded(trd_engine *engine);
 TRD_SLOW int32_t trd_load(trd_engine *engine, const char *const *paths, int32_t path_count,
                           const trd_source *sources, int32_t source_count);
 TRD_SLOW int32_t trd_run(trd_engine *engine, const trd_step *step);
+// The same, for a step so short that handing it to another thread would take longer.
+TRD_API int32_t trd_run_brief(trd_engine *engine, const trd_step *step);
 // Writes `count` floats as GGUF blocks of a format that has an encoder.
 TRD_SLOW int32_t trd_encode(trd_engine *engine, const float *values, int64_t count, int32_t format,
                             uint8_t *blocks);

@@ -64,33 +64,37 @@ INLINE void scatter(const uint8_t *values, int count, size_t size, uint8_t *lane
   }
 }
 
+void trd_write_kv(const trd_kernels *kernels, const trd_kv_layer *layer, const float *key,
+                  const float *value, int position, uint8_t *head_in_page) {
+  const int width = layer->head_width;
+  const size_t row_bytes = kv_plane_bytes(layer) / TRD_PAGE_TOKENS;
+  const size_t slot = position % TRD_PAGE_TOKENS;
+  kernels->narrow(value, layer->format, width,
+                  head_in_page + kv_plane_bytes(layer) + slot * row_bytes);
+
+  const size_t lane = slot % TRD_PANEL_COLUMNS;
+  uint8_t *panel = head_in_page + (slot - lane) * row_bytes;
+  if (layer->format == TRD_FORMAT_F32) {
+    scatter((const uint8_t *)key, width, 4, panel + lane * 4);
+    return;
+  }
+  uint8_t halves[2 * TRD_MAX_HEAD_WIDTH];
+  kernels->narrow(key, layer->format, width, halves);
+  scatter(halves, width, 2, panel + lane * 2);
+}
+
 static void write_piece(const void *argument, int index, int thread) {
   const cache_job *job = argument;
   const piece *own = &job->pieces[index];
   const trd_kv_write *op = job->call->arguments;
   const trd_kv_layer *layer = op->layer;
-  const trd_kernels *kernels = job->call->engine->kernels;
-  const int width = layer->head_width;
-  const size_t size = BLOCK_LAYOUTS[layer->format].bytes;
-  const size_t row_bytes = kv_plane_bytes(layer) / TRD_PAGE_TOKENS;
   for (int i = own->first; i < own->first + own->count; i++) {
     const int position = own->segment->position + i;
-    const size_t slot = position % TRD_PAGE_TOKENS;
-    const size_t source = ((size_t)(own->segment_row + i) * layer->heads + own->head) * width;
-    uint8_t *keys = pages_of(own->segment, layer)[position / TRD_PAGE_TOKENS] +
-                    kv_head_offset(layer, own->head);
-    kernels->narrow(op->values + source, layer->format, width,
-                    keys + kv_plane_bytes(layer) + slot * row_bytes);
-
-    uint8_t key[sizeof(float) * TRD_MAX_HEAD_WIDTH];
-    kernels->narrow(op->keys + source, layer->format, width, key);
-    const size_t lane = slot % TRD_PANEL_COLUMNS;
-    uint8_t *first = keys + (slot - lane) * row_bytes + lane * size;
-    if (size == 2) {
-      scatter(key, width, 2, first);
-    } else {
-      scatter(key, width, 4, first);
-    }
+    const size_t at =
+        ((size_t)(own->segment_row + i) * layer->heads + own->head) * layer->head_width;
+    uint8_t *page = pages_of(own->segment, layer)[position / TRD_PAGE_TOKENS];
+    trd_write_kv(job->call->engine->kernels, layer, op->keys + at, op->values + at, position,
+                 page + kv_head_offset(layer, own->head));
   }
 }
 

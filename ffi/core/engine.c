@@ -87,6 +87,8 @@ int32_t trd_run(trd_engine *engine, const trd_step *step) {
       [TRD_OP_SEQUENCE_NORM] = trd_run_sequence_norm,
       [TRD_OP_RUNNING_MEAN] = trd_run_running_mean,
       [TRD_OP_SLOTS] = trd_run_slots,
+      [TRD_OP_ATTEND_ALL] = trd_run_attend_all,
+      [TRD_OP_POOL] = trd_run_pool,
   };
   for (const trd_op *op = step->ops; op < step->ops + step->op_count; op++) {
     if (engine->cancelled) return TRD_STATUS_CANCELLED;
@@ -97,3 +99,5 @@ int32_t trd_run(trd_engine *engine, const trd_step *step) {
   }
   return TRD_STATUS_OK;
 }
+
+int32_t trd_run_brief(trd_engine *engine, const trd_step *step) { return trd_run(engine, step); }

@@ -64,6 +64,15 @@ trd_status trd_run_taps(const op_call *call);
 trd_status trd_run_sequence_norm(const op_call *call);
 trd_status trd_run_running_mean(const op_call *call);
 trd_status trd_run_slots(const op_call *call);
+trd_status trd_run_attend_all(const op_call *call);
+trd_status trd_run_pool(const op_call *call);
+
+// Writes one position's key and value, of one head, into a page.
+void trd_write_kv(const trd_kernels *kernels, const trd_kv_layer *layer, const float *key,
+                  const float *value, int position, uint8_t *head_in_page);
+
+int trd_coding_bits(int coding);
+void trd_coded_to_blocks(const trd_source *source, const uint8_t *coded, int columns, uint8_t *out);
 
 // `columns` holds 16 columns of `stride` bytes each.
 void trd_pack_panel(const uint8_t *columns, int format, size_t stride, uint8_t *panel);

@@ -45,28 +45,19 @@ static bool read_transposed(trd_file file, const trd_source *source, int first, 
   return true;
 }
 
-// Reads running nibbles as Q4_0 blocks whose d is 1. `first` is even, so it starts on a whole byte.
-static bool read_nibbles(trd_file file, const trd_source *source, int first, int count,
-                         uint8_t *nibbles, uint8_t *out) {
-  const size_t depth = source->depth;
-  const int64_t offset = source->offset + (int64_t)(first * depth / 2);
-  if (!trd_file_read(file, offset, (count * depth + 1) / 2, nibbles)) return false;
-  for (size_t column = 0; column < (size_t)count; column++) {
-    for (size_t block = 0; block < depth; block += 32, out += 18) {
-      memcpy(out, (uint8_t[18]){0x00, 0x3c}, 18);
-      for (size_t i = 0, at = column * depth + block; i < 32 && block + i < depth; i++, at++) {
-        out[2 + i % 16] |= (nibbles[at / 2] >> at % 2 * 4 & 15) << i / 16 * 4;
-      }
-    }
-  }
+// `first` is a multiple of 64, so its first number starts on a whole byte.
+static bool read_coded(trd_file file, const trd_source *source, int first, int count,
+                       uint8_t *coded, uint8_t *out) {
+  const size_t column_bits = (size_t)source->depth * trd_coding_bits(source->coding);
+  const int64_t offset = source->offset + (int64_t)(first * column_bits / 8);
+  if (!trd_file_read(file, offset, (count * column_bits + 7) / 8, coded)) return false;
+  trd_coded_to_blocks(source, coded, count, out);
   return true;
 }
 
 static bool read_columns(trd_file file, const trd_source *source, int first, int count,
                          uint8_t *spare, uint8_t *out) {
-  if (source->stored_format == TRD_FORMAT_INT4_ROWS) {
-    return read_nibbles(file, source, first, count, spare, out);
-  }
+  if (source->coding) return read_coded(file, source, first, count, spare, out);
   if (source->transposed_stride) return read_transposed(file, source, first, count, out);
   const size_t stride = column_bytes(source->stored_format, source->depth);
   return trd_file_read(file, source->offset + (int64_t)(first * stride), count * stride, out);
@@ -102,8 +93,7 @@ static trd_status load_columns(const load_job *job, const trd_source *source, in
 
   for (size_t column = 0; column < padded; column += TRD_PANEL_COLUMNS) {
     const uint8_t *blocks = stored + column * stored_stride;
-    if (source->format != source->stored_format &&
-        BLOCK_LAYOUTS[source->stored_format].weights == 1) {
+    if (source->format != source->stored_format) {
       blocks = convert_panel(job->engine->kernels, source, blocks, converted);
     }
     trd_pack_panel(blocks, source->format, stride, source->panels + (first + column) * stride);

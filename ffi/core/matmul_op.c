@@ -17,10 +17,11 @@ typedef struct {
   trd_engine *engine;
   const trd_matmul *op;
   const trd_format_kernels *kernels;
-  // By slot: its input, which row of the output it fills, and its run.
+  // By slot: its input, which row of the output it fills, its run, and what `quantize` returned.
   const float **inputs;
   int *results;
   int *run_indices;
+  float *factors;
   run *runs;
   uint8_t *codes;
   size_t row_bytes;
@@ -63,8 +64,9 @@ static int group_runs(const matmul_job *job, int experts, const int *ends, int m
 static void quantize_slot(const void *argument, size_t slot) {
   const matmul_job *job = argument;
   const run *own = &job->runs[job->run_indices[slot]];
-  job->kernels->quantize(job->inputs[slot], job->depth, (int)slot - own->first_slot, own->rows,
-                         job->codes + own->first_slot * job->row_bytes);
+  job->factors[slot] =
+      job->kernels->quantize(job->inputs[slot], job->depth, (int)slot - own->first_slot, own->rows,
+                             job->codes + own->first_slot * job->row_bytes);
 }
 
 static int tasks_of(const trd_target *target, int task_columns) {
@@ -96,6 +98,10 @@ static void write_panel(const matmul_job *job, const run *own, const trd_target 
     }
     if (bias) {
       for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] += bias[i];
+    }
+    if (target->matrix->format == TRD_FORMAT_TERNARY) {
+      const float inverse = 1 / (target->divisor * job->factors[own->first_slot + row]);
+      for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] *= inverse;
     }
     if (count == TRD_PANEL_COLUMNS) {
       memcpy(out, sums, sizeof(float) * TRD_PANEL_COLUMNS);
@@ -165,12 +171,13 @@ trd_status trd_run_matmul(const op_call *call) {
   matmul_job job = {engine, op, matrix->kernels, .depth = matrix->depth};
 
   job.inputs = trd_reserve(&engine->plan, slots * (sizeof(float *) + sizeof(run)) +
-                                              sizeof(int) * (2 * slots + matrix->experts + 1));
+                                              sizeof(int) * (3 * slots + matrix->experts + 1));
   if (!job.inputs) return TRD_STATUS_NO_MEMORY;
   job.runs = (run *)(job.inputs + slots);
   job.results = (int *)(job.runs + slots);
   job.run_indices = job.results + slots;
-  int *ends = job.run_indices + slots;
+  job.factors = (float *)(job.run_indices + slots);
+  int *ends = (int *)(job.factors + slots);
   sort_slots(&job, (int)slots, matrix->experts, ends);
   const int runs = group_runs(&job, matrix->experts, ends, size_tasks(&job));
 

@@ -11,7 +11,8 @@ static trd_status each_row(const op_call *call, void (*visit)(const void *, size
 
 static const int32_t *gather_indices(const op_call *call) {
   const trd_gather *op = call->arguments;
-  return op->by_position ? call->step->positions : call->step->tokens;
+  if (op->index == TRD_INDEX_TYPE) return call->step->types;
+  return op->index == TRD_INDEX_POSITION ? call->step->positions : call->step->tokens;
 }
 
 static void gather_row(const void *job, size_t row) {
@@ -20,9 +21,13 @@ static void gather_row(const void *job, size_t row) {
   const trd_matrix *table = op->table;
   const int index = gather_indices(call)[row];
   const int column = index % TRD_PANEL_COLUMNS;
+  float *out = op->out + row * table->depth;
   table->kernels->decode(table->panels +
                              (index - column) * column_bytes(table->format, table->depth),
-                         column, table->depth, op->out + row * table->depth);
+                         column, table->depth, out);
+  if (!op->scale) return;
+  const trd_stage scaling = {NULL, TRD_STAGE_SCALE, op->scale[index]};
+  call->engine->kernels->stage(&scaling, out, NULL, table->depth, out);
 }
 
 trd_status trd_run_gather(const op_call *call) {

@@ -40,7 +40,7 @@ static trd_status each_piece(const op_call *call, visitor *visit, int width, int
   for (int i = 0; i < step->segment_count; rows += step->segments[i++].length) {
     if (step->segments[i].position != 0) return TRD_STATUS_BAD_STEP;
   }
-  if (rows != call->rows) return TRD_STATUS_BAD_STEP;
+  if (rows != step->rows) return TRD_STATUS_BAD_STEP;
   const sequence_job job = {call, visit, width, piece_columns};
   trd_pool_run(call->engine->pool, visit_piece, &job,
                step->segment_count * divide_up(width, piece_columns));
@@ -139,4 +139,81 @@ trd_status trd_run_slots(const op_call *call) {
     return TRD_STATUS_NO_MEMORY;
   }
   return each_piece(call, scan_slots, op->width, SCAN_COLUMNS);
+}
+
+static trd_kv_layer one_head(const trd_attend_all *op) {
+  return (trd_kv_layer){.format = TRD_FORMAT_F32, .heads = 1, .head_width = op->head_width};
+}
+
+// Room for one head's pages, as many as the step could fill, and then for their addresses.
+static size_t head_bytes(const op_call *call) {
+  const trd_kv_layer layer = one_head(call->arguments);
+  return divide_up(call->rows, TRD_PAGE_TOKENS) * (2 * kv_plane_bytes(&layer) + 64);
+}
+
+// Lays one head's keys and values out as cache pages, so that the usual kernel serves.
+static void attend_head(const op_call *call, piece own, int thread) {
+  const trd_attend_all *op = call->arguments;
+  const trd_kernels *kernels = call->engine->kernels;
+  const trd_kv_layer layer = one_head(op);
+  const int length = own.segment->length;
+  const size_t width = (size_t)op->heads * op->head_width;
+  const size_t start = own.first_row * width + own.first_column;
+  const size_t page_bytes = 2 * kv_plane_bytes(&layer);
+  uint8_t *memory = call->engine->plan.bytes + thread * head_bytes(call);
+  uint8_t **pages = (uint8_t **)(memory + divide_up(length, TRD_PAGE_TOKENS) * page_bytes);
+  for (int i = 0; i < length; i++) {
+    uint8_t *page = pages[i / TRD_PAGE_TOKENS] = memory + i / TRD_PAGE_TOKENS * page_bytes;
+    trd_write_kv(kernels, &layer, op->keys + start + i * width, op->values + start + i * width, i,
+                 page);
+  }
+  for (int first = 0; first < length; first += ATTEND_ROWS) {
+    trd_attention attention = {&layer, pages, .rows = min_int(ATTEND_ROWS, length - first),
+                               .scale = op->scale};
+    for (int r = 0; r < attention.rows; r++) {
+      attention.queries[r] = op->queries + start + (first + r) * width;
+      attention.out[r] = op->out + start + (first + r) * width;
+      attention.hi[r] = length;
+    }
+    kernels->attend(&attention, call->engine->scratch[thread].kernel);
+  }
+}
+
+trd_status trd_run_attend_all(const op_call *call) {
+  const trd_attend_all *op = call->arguments;
+  if (!trd_reserve(&call->engine->plan, call->engine->threads * head_bytes(call))) {
+    return TRD_STATUS_NO_MEMORY;
+  }
+  return each_piece(call, attend_head, op->heads * op->head_width, op->head_width);
+}
+
+static void pool_segment(const op_call *call, piece own, int thread) {
+  const trd_pool_rows *op = call->arguments;
+  const trd_kernels *kernels = call->engine->kernels;
+  const size_t width = op->width;
+  const size_t first =
+      op->pooling == TRD_POOLING_LAST ? own.end_row - 1 : own.first_row + own.segment->pool_from;
+  float *out = op->out + (own.segment - call->step->segments) * width;
+  memcpy(out, op->in + first * width, sizeof(float) * width);
+  for (size_t row = first + 1; row < own.end_row && op->pooling != TRD_POOLING_FIRST; row++) {
+    const float *x = op->in + row * width;
+    if (op->pooling == TRD_POOLING_MEAN) {
+      kernels->accumulate(x, 1, op->width, out);
+    } else {
+      for (size_t i = 0; i < width; i++)
+        out[i] = x[i] > out[i] || __builtin_isnan(x[i]) ? x[i] : out[i];
+    }
+  }
+  if (op->pooling != TRD_POOLING_MEAN) return;
+  const trd_stage share = {NULL, TRD_STAGE_SCALE, 1 / (float)(own.end_row - first)};
+  kernels->stage(&share, out, NULL, op->width, out);
+}
+
+trd_status trd_run_pool(const op_call *call) {
+  const trd_step *step = call->step;
+  if (call->rows != step->segment_count) return TRD_STATUS_BAD_STEP;
+  for (const trd_segment *own = step->segments; own < step->segments + call->rows; own++) {
+    if (own->pool_from < 0 || own->pool_from >= own->length) return TRD_STATUS_BAD_STEP;
+  }
+  return each_piece(call, pool_segment, 1, 1);
 }

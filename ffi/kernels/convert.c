@@ -37,9 +37,7 @@ static void narrow_to_q8_0(const float *x, int count, uint8_t *stored) {
     store_f16(halves, splat(d));
     memcpy(stored, halves, 2);
     UNROLL for (int i = 0; i < 32; i += LANES) {
-      const vi scaled = (vi)(load(x + i) * inverse) & usable;
-      const vf nudge = (vf)((scaled & INT32_MIN) | (vi)splat(0x1.fffffep-2F));
-      store_i8(stored + 2 + i, __builtin_convertvector((vf)scaled + nudge, vi));
+      store_i8(stored + 2 + i, round_away((vf)((vi)(load(x + i) * inverse) & usable)));
     }
   }
 }

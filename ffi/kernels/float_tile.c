@@ -88,10 +88,10 @@ void trd_float_product(const trd_float_panels *w, const float *const *x, int row
   if (w->format == TRD_FORMAT_BF16) sweep_rows(job, TRD_FORMAT_BF16, rows);
 }
 
-// Unpacks whole blocks of INT4_ROWS into panels of float32, which every row then passes over.
+// Unpacks whole blocks of INT4 into panels of float32, which every row then passes over.
 static trd_float_panels widen_int4(const trd_product *p, int first, int panels, int from,
                                    int depth) {
-  const size_t block_bytes = column_bytes(TRD_FORMAT_INT4_ROWS, 32) * TRD_PANEL_COLUMNS;
+  const size_t block_bytes = column_bytes(TRD_FORMAT_INT4, 32) * TRD_PANEL_COLUMNS;
   const size_t blocks = divide_up(depth, 32);
   vf *out = p->scratch;
   for (int panel = first; panel < first + panels; panel++) {
@@ -115,7 +115,7 @@ static trd_float_panels widen_int4(const trd_product *p, int first, int panels, 
 }
 
 static void multiply(int format, const trd_product *p) {
-  const bool is_packed = format == TRD_FORMAT_INT4_ROWS;
+  const bool is_packed = format == TRD_FORMAT_INT4;
   const size_t k_bytes = column_bytes(is_packed ? TRD_FORMAT_F32 : format, TRD_PANEL_COLUMNS);
   const bool single_pass = p->rows <= FLOAT_ROWS && !is_packed;
   const int panels = single_pass ? STRIP_PANELS : tile_panels(FLOAT_ROWS);
@@ -157,15 +157,15 @@ FLOAT_FORMAT(F32)
 FLOAT_FORMAT(F16)
 FLOAT_FORMAT(BF16)
 
-static void multiply_int4(const trd_product *p) { multiply(TRD_FORMAT_INT4_ROWS, p); }
-static const trd_format_kernels INT4_ROWS = {TRD_STRIP_COLUMNS, .multiply = multiply_int4};
+static void multiply_int4(const trd_product *p) { multiply(TRD_FORMAT_INT4, p); }
+static const trd_format_kernels INT4 = {TRD_STRIP_COLUMNS, .multiply = multiply_int4};
 
 const trd_format_kernels *trd_format_table(int32_t format) {
   static const trd_format_kernels *const TABLES[TRD_FORMAT_COUNT] = {
       [TRD_FORMAT_F32] = &F32,
       [TRD_FORMAT_F16] = &F16,
       [TRD_FORMAT_BF16] = &BF16,
-      [TRD_FORMAT_INT4_ROWS] = &INT4_ROWS,
+      [TRD_FORMAT_INT4] = &INT4,
   };
   return TABLES[format];
 }

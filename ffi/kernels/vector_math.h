@@ -10,6 +10,11 @@
 
 INLINE vi round_to_int(vf x) { return (vi)((vu)(x + ROUNDER) - (vu)splat(ROUNDER)); }
 
+// The nearest integer, with halves away from zero.
+INLINE vi round_away(vf x) {
+  return __builtin_convertvector(x + (vf)(((vi)x & INT32_MIN) | (vi)splat(0x1.fffffep-2F)), vi);
+}
+
 // e^x within two units in the last place. Zero below -87, e^88 above 88, and NaN for NaN.
 INLINE vf exponential(vf x) {
   vi vanishes = x < -87.0F;

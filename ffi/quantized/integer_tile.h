@@ -258,7 +258,7 @@ INLINE void multiply_staged(const unpacker *u, const trd_product *p, weights w, 
 }
 
 INLINE void multiply(const unpacker *u, const trd_product *p) {
-  const int total = p->depth / block_weights(u);
+  const int total = divide_up(p->depth, block_weights(u));
   // A single tile's chunks are contiguous, so it can take them all at once.
   const int chunk = p->rows <= TILE_ROWS ? total : chunk_blocks(u);
   const int staged_rows = p->rows < STAGE_ROWS ? 0 : p->rows - p->rows % TILE_ROWS;

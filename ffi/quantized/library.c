@@ -3,11 +3,11 @@
 #include "integer_tile.h"
 
 static size_t row_bytes(int depth) {
-  return depth / block_weights(&TRD_UNPACKER) * activation_bytes(&TRD_UNPACKER);
+  return divide_up(depth, block_weights(&TRD_UNPACKER)) * activation_bytes(&TRD_UNPACKER);
 }
 
-static void quantize(const float *x, int depth, int row, int rows, uint8_t *codes) {
-  quantize_row(&TRD_UNPACKER, x, depth, row, rows, codes);
+static float quantize(const float *x, int depth, int row, int rows, uint8_t *codes) {
+  return quantize_row(&TRD_UNPACKER, x, depth, row, rows, codes);
 }
 
 static void multiply_panels(const trd_product *product) { multiply(&TRD_UNPACKER, product); }

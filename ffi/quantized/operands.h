@@ -123,19 +123,55 @@ INLINE void quantize_block(const unpacker *u, const float *x, uint8_t *out) {
   }
 }
 
-INLINE void quantize_row(const unpacker *u, const float *x, int depth, int row, int rows,
-                         uint8_t *codes) {
-  const int blocks = depth / block_weights(u);
+// 128 / max(1e-5, max|x|), or NaN if the row is not finite.
+INLINE float bit_linear_factor(const float *x, int depth) {
+  vi most = (vi)splat(1e-5F);
+  for (int i = 0; i < depth; i += LANES) {
+    const vi magnitude = (vi)load_some(x + i, depth - i, 0) & INT32_MAX;
+    most = choose_int(magnitude > most, magnitude, most);
+  }
+  const float largest = ((vf)splat_int(max_lane(most)))[0];
+  return largest <= 0x1.fffffep127F ? 128 / largest : __builtin_nanf("");
+}
+
+// code = x * factor, rounded with halves away from zero, and at most 127. `count` may cut the
+// block.
+INLINE void quantize_bit_linear_block(const unpacker *u, const float *x, int count, float factor,
+                                      uint8_t *out) {
+  const vi usable = splat_int(factor > 0 ? -1 : 0);
+  vi sums = {0};
+  for (int i = 0; i < block_weights(u); i += LANES) {
+    const vf values = i < count ? load_some(x + i, count - i, 0) : (vf){0};
+    vi codes = round_away((vf)((vi)(values * factor) & usable));
+    codes += codes > 127;
+    store_codes(u, out, i, codes);
+    sums += codes;
+  }
+  memcpy(out + scale_offset(u), &(float){1}, 4);
+  memcpy(out + sums_offset(u), &(int32_t){-zero_point(u) * sum_lanes(sums)}, 4);
+}
+
+INLINE float quantize_row(const unpacker *u, const float *x, int depth, int row, int rows,
+                          uint8_t *codes) {
+  const bool is_bit_linear = u->format == TRD_FORMAT_TERNARY;
+  const float factor = is_bit_linear ? bit_linear_factor(x, depth) : 1;
+  const int blocks = divide_up(depth, block_weights(u));
   const int first_row = row - row % TILE_ROWS;
   const int height = min_int(TILE_ROWS, rows - first_row);
   for (int first = 0; first < blocks; first += chunk_blocks(u)) {
     const int count = min_int(chunk_blocks(u), blocks - first);
     uint8_t *tile = codes + tile_offset(u, rows, first_row, first, count);
     for (int b = 0; b < count; b++) {
-      quantize_block(u, x + (size_t)(first + b) * block_weights(u),
-                     tile + (b * height + row - first_row) * activation_bytes(u));
+      const int k = (first + b) * block_weights(u);
+      uint8_t *out = tile + (b * height + row - first_row) * activation_bytes(u);
+      if (is_bit_linear) {
+        quantize_bit_linear_block(u, x + k, depth - k, factor, out);
+      } else {
+        quantize_block(u, x + k, out);
+      }
     }
   }
+  return factor;
 }
 
 #endif

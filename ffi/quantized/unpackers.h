@@ -199,4 +199,10 @@ INLINE vi tq2_0_codes(block b, int span, int quad) { return crumbs(b, 0, span, q
 INLINE vf tq2_0_d(block b) { return half(b, 64); }
 static const unpacker TQ2_0 = {TRD_FORMAT_TQ2_0, 3, .zero = 1, .codes = tq2_0_codes, .d = tq2_0_d};
 
+// ---- BitLinear ----
+
+// With every scale at 1, the float32 sum of the blocks is the exact integer.
+INLINE vf one(block b) { return splat(1); }
+static const unpacker TERNARY = {TRD_FORMAT_TERNARY, 3, .zero = 1, .codes = tq2_0_codes, .d = one};
+
 #endif

@@ -3,7 +3,7 @@ import { type Flags, GENERAL_FLAGS } from "./flags.ts";
 import { table } from "./terminal.ts";
 
 export function overview(summaries: readonly (readonly [string, string])[]): string {
-  return "Troodon runs language models on this machine.\n\n" +
+  return "Troodon runs language and embedding models on this machine.\n\n" +
     "Usage: troodon COMMAND [FLAGS]\n\n" +
     `Commands:\n${table(summaries, "  ")}\n` +
     'Try: troodon chat "Why is the sky blue?"\n' +

@@ -3,7 +3,7 @@ import { ENCODED_FORMATS, ISAS, MAX_THREADS } from "../backend/cpu/device.ts";
 import { TroodonError } from "../errors.ts";
 import { resolveSampling } from "../sampling/options.ts";
 import { MOST_BATCH, MOST_CONTEXT } from "../tasks/open_model.ts";
-import { Runtime } from "../tasks/runtime.ts";
+import { Runtime, type Use } from "../tasks/runtime.ts";
 import type { CallOptions, GenerateOptions, LoadOptions } from "../tasks/types.ts";
 import { type Arguments, parseNumber, UsageError } from "./arguments.ts";
 import { clearBar, counted, note, showProgress } from "./terminal.ts";
@@ -26,12 +26,12 @@ export function loadOptions(args: Arguments, signal: AbortSignal): LoadOptions {
 export async function loadRuntime(
   args: Arguments,
   signal: AbortSignal,
-  { defaultModel, ...overrides }: LoadOptions & { defaultModel?: string } = {},
+  { defaultModel, use, ...overrides }: LoadOptions & { defaultModel?: string; use?: Use } = {},
 ): Promise<Runtime> {
   const runtime = await Runtime.load(args.text("model") ?? defaultModel, {
     ...loadOptions(args, signal),
     ...overrides,
-  });
+  }, use);
   clearBar();
   const { info: { context }, graph: { trainedContext } } = runtime;
   if (context > trainedContext) {

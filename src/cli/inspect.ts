@@ -24,6 +24,7 @@ export const command: Command = {
       ["Architecture", `${found.architecture}, ${counted(found.layers, "layer")}`],
       ...found.dimensions ? [["Dimensions", listed(found.dimensions)] as const] : [],
       ...found.trailers ? [["Trailers", found.trailers.join(", ") || "none"] as const] : [],
+      ...found.yields ? [["Encodes to", found.yields] as const] : [],
       ["Parameters", parameters.toLocaleString("en")],
       ["Vocabulary", `${found.vocabulary}`],
       ["Formats", formats.join(", ")],

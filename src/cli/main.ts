@@ -11,6 +11,9 @@ import { clearBar, complain, print } from "./terminal.ts";
 const COMMANDS: Record<string, [summary: string, load: () => Promise<{ command: Command }>]> = {
   chat: ["Answer a question, or hold a conversation", () => import("./chat.ts")],
   run: ["Continue raw text", () => import("./run.ts")],
+  embed: ["Turn texts into vectors", () => import("./embed.ts")],
+  search: ["Find passages by meaning in files and folders", () => import("./search.ts")],
+  rerank: ["Score texts against a query", () => import("./rerank.ts")],
   logits: ["Show the logits of the next token", () => import("./logits.ts")],
   tap: ["Get hidden states for every token", () => import("./tap.ts")],
   tokenize: ["Encode text as token ids", () => import("./tokenize.ts")],

@@ -1,12 +1,10 @@
-import { systemError, TroodonError } from "../errors.ts";
-import { OpenFile, replaceFile, statIfPresent } from "../formats/files.ts";
-import { isNpy } from "../formats/npy.ts";
 import { tap } from "../tasks/tap.ts";
 import type { Tap, TapOptions } from "../tasks/types.ts";
 import { type Arguments, UsageError } from "./arguments.ts";
 import type { Command } from "./command.ts";
 import { IDS_FLAG, LOAD_FLAGS, SLOT_FLAGS } from "./flags.ts";
 import { loadRuntime, runtimeReport, slotControls } from "./inputs.ts";
+import { npyOutput, writeNpy } from "./npy_output.ts";
 import { inputFor, readPrompt } from "./prompt.ts";
 import { note, print, printJson } from "./terminal.ts";
 
@@ -19,16 +17,6 @@ function tapPoint(args: Arguments): NonNullable<TapOptions["at"]> {
   throw new UsageError(
     `--at takes hidden, logits or a layer's number, but got ${JSON.stringify(at)}`,
   );
-}
-
-/** Only an earlier result is replaced, so that a slip destroys no model and no text. */
-function checkOutput(path: string): void {
-  const found = statIfPresent(path);
-  if (!found) return;
-  using file = found.isFile ? OpenFile.open(path) : undefined;
-  if (file && (file.size === 0 || isNpy(file))) return;
-  const why = "it exists and is not a .npy file; choose another name, or remove it";
-  throw new TroodonError("invalid_argument", `Cannot write "${path}": ${why}`);
 }
 
 function rowsOf({ ids, values, shape: [, width] }: Tap): number[][] {
@@ -64,21 +52,16 @@ export const command: Command = {
     "A CLM's slot memory": SLOT_FLAGS,
   },
   async run(args, { signal }) {
-    const [at, output] = [tapPoint(args), args.text("output")];
+    const [at, output] = [tapPoint(args), npyOutput(args)];
     const options = { ...slotControls(args), at, signal };
-    if (output !== undefined) checkOutput(output);
     const prompt = await readPrompt(args, signal);
-    await using runtime = await loadRuntime(args, signal);
+    await using runtime = await loadRuntime(args, signal, { use: "tap" });
     const result = await tap(runtime, inputFor(runtime, prompt), options);
     const { ids, shape } = result;
-    if (output !== undefined) {
-      await replaceFile(output, (temporary) => Deno.writeFile(temporary, result.toNpy()))
-        .catch((error) => Promise.reject(systemError(`write "${output}"`, error)));
-    }
+    if (output !== undefined) await writeNpy(output, result.values, shape);
     if (args.has("json")) {
       const content = output === undefined ? { values: rowsOf(result) } : { output };
       printJson({ at, ids, shape, ...content, runtime: runtimeReport(runtime) });
     } else if (output === undefined) showFirstColumns(result);
-    else note(`Wrote ${shape.join(" × ")} values to ${output}`);
   },
 };

@@ -1,18 +1,16 @@
 import { abortError, throwIfAborted, TroodonError } from "../errors.ts";
-import type { Executor } from "../graph/executor.ts";
+import type { Executor, SequenceSettings } from "../graph/executor.ts";
 import { PagePool } from "./page_pool.ts";
 import { type Scheduled, Scheduler, type Sequence } from "./scheduler.ts";
 
 /** One sequence to compute. */
-export interface Job {
+export interface Job extends SequenceSettings {
   readonly prompt: readonly number[];
   /** The first position whose logits are wanted. The default is the prompt's last. */
   readonly firstOutput?: number;
   readonly signal?: AbortSignal;
   /** Beyond this many tokens the oldest is dropped, and the rest are computed again from position 0. */
   readonly window?: number;
-  /** The values of the program's `controls` op. */
-  readonly controls?: Float32Array;
   /**
    * Takes the logits of each wanted position in turn; they are valid during the call only. At the
    * last position so far, it returns the token to go on with, or undefined to end the job.
@@ -67,7 +65,7 @@ export class Engine {
 
   /** Resolves when the job has ended. The prompt's ids and length must have been checked. */
   async run(job: Job): Promise<JobReport> {
-    const { prompt, firstOutput = prompt.length - 1, signal } = job;
+    const { prompt, firstOutput = prompt.length - 1, signal, controls, secondFrom, poolFrom } = job;
     this.throwIfClosed();
     throwIfAborted(signal);
     if (!(firstOutput in prompt)) {
@@ -78,7 +76,7 @@ export class Engine {
       ...Promise.withResolvers<JobReport>(),
       job,
       tokens: [...prompt],
-      controls: job.controls,
+      settings: { controls, secondFrom, poolFrom },
       nextOutput: firstOutput,
       reused: 0,
       ended: false,

@@ -1,6 +1,6 @@
 // Decides what each step holds. It is plain data and needs no model to run.
 import { TroodonError } from "../errors.ts";
-import { PAGE_TOKENS, type Segment } from "../graph/executor.ts";
+import { PAGE_TOKENS, type Segment, type SequenceSettings } from "../graph/executor.ts";
 import type { StepLimits } from "../graph/memory_plan.ts";
 import { describeBytes } from "../units.ts";
 import type { PagePool } from "./page_pool.ts";
@@ -14,7 +14,7 @@ export interface Sequence {
   nextOutput: number;
   /** How many tokens came from another call's cache. */
   reused: number;
-  readonly controls?: Float32Array;
+  readonly settings?: SequenceSettings;
 }
 
 export interface Scheduled<S> {
@@ -127,14 +127,20 @@ export class Scheduler<S extends Sequence> {
     step: Map<S, Segment>,
   ): Segment | undefined {
     if (cache.tokens.length === 0 && !this.#start(sequence, cache, step)) return undefined;
-    const { tokens, nextOutput, controls } = sequence;
+    const { tokens, nextOutput, settings } = sequence;
     const position = cache.tokens.length;
     const most = Math.min(tokens.length, position + left.rows, nextOutput + left.outputs);
     if (this.#options.wholeSequences && most < tokens.length) return undefined;
     const end = position + this.#reserve(sequence, cache, most - position, step);
     if (end === position) return undefined;
     const outputs = Math.max(0, end - nextOutput);
-    return { tokens: tokens.slice(position, end), position, pages: cache.pages, outputs, controls };
+    return {
+      tokens: tokens.slice(position, end),
+      position,
+      pages: cache.pages,
+      outputs,
+      ...settings,
+    };
   }
 
   /**

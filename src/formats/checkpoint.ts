@@ -8,29 +8,34 @@ import { readGguf } from "./gguf.ts";
 import { foreignFile, identify, PICKLE_ADVICE } from "./identify.ts";
 import { readJsonFile } from "./json.ts";
 import { readSafetensors, readShardedSafetensors, readShardIndex } from "./safetensors.ts";
-import type { ByteCheckpoint, Checkpoint, SafetensorsCheckpoint, StoredTensor } from "./types.ts";
+import { isTernlight, readTernlight } from "./ternlight.ts";
+import type { AnyCheckpoint, SafetensorsCheckpoint, StoredTensor } from "./types.ts";
 
 /**
- * Reads a model's settings and tensor directory. `path` is a GGUF, CLM or ByteGPT file, a
+ * Reads a model's settings and tensor directory. `path` is a file of any format, such as a
  * safetensors file with config.json beside it, or a folder that holds one model. A file's content
  * decides what it is.
  */
 export function openCheckpoint(
   path: string,
   options: ByteModelOptions = {},
-): Checkpoint | ByteCheckpoint {
+): AnyCheckpoint {
   return statIfPresent(path)?.isDirectory ? openFolder(path, options) : openFile(path, options);
 }
 
-function openFile(path: string, options: ByteModelOptions): Checkpoint | ByteCheckpoint {
+function openFile(path: string, options: ByteModelOptions): AnyCheckpoint {
   using file = OpenFile.open(path);
   if (isClm(file)) return readClm(path, options);
+  if (isTernlight(file)) return readTernlight(path);
   const format = identify(file);
   if (format === "gguf") return readGguf(path);
   // ByteGPT has no magic number, so it comes last.
   if (!format && isByteGpt(file)) return readByteGpt(path, options);
   if (!format) {
-    throw foreignFile(file, "a GGUF, safetensors, CLM or ByteGPT file, or a model's folder");
+    throw foreignFile(
+      file,
+      "a GGUF, safetensors, CLM, ByteGPT or ternlight file, or a model's folder",
+    );
   }
 
   const { folder, name } = splitPath(path);
@@ -42,7 +47,7 @@ function openFile(path: string, options: ByteModelOptions): Checkpoint | ByteChe
   );
 }
 
-function openFolder(folder: string, options: ByteModelOptions): Checkpoint | ByteCheckpoint {
+function openFolder(folder: string, options: ByteModelOptions): AnyCheckpoint {
   const names = listFolder(folder);
   const models = modelsIn(folder, names);
   if (models.length > 1) {
@@ -68,7 +73,9 @@ function modelsIn(folder: string, names: readonly string[]): string[] {
   for (const name of names.filter((name) => !/^\.|\.gguf$|mmproj/i.test(name))) {
     if (!statIfPresent(`${folder}/${name}`)?.isFile) continue;
     using file = OpenFile.open(`${folder}/${name}`);
-    if (identify(file) === "gguf" || isClm(file) || isByteGpt(file)) unnamed.push(name);
+    if (identify(file) === "gguf" || [isClm, isByteGpt, isTernlight].some((is) => is(file))) {
+      unnamed.push(name);
+    }
   }
   return unnamed;
 }

@@ -17,14 +17,20 @@ export function isJsonObject(value: unknown): value is JsonObject {
  */
 export function readJsonFile(path: string): JsonObject | undefined {
   if (!statIfPresent(path)) return undefined;
+  const value = readJsonValue(path);
+  if (!isJsonObject(value)) throw invalidFile(path, "its JSON is not an object");
+  return value;
+}
+
+/** The same for a file that must be there, and may hold any value. */
+export function readJsonValue(path: string): unknown {
   using file = OpenFile.open(path);
   if (file.size > MAX_BYTES) {
     throw invalidFile(path, `it has ${file.size} bytes, expected JSON of at most ${MAX_BYTES}`);
   }
   const bytes = file.read(0, file.size);
-  let value: unknown;
   try {
-    value = parse(new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes));
+    return parse(new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes));
   } catch (error) {
     // V8 quotes the text, line ends and all.
     const why = error instanceof SyntaxError
@@ -33,8 +39,6 @@ export function readJsonFile(path: string): JsonObject | undefined {
     throw lookalikeError(path, bytes) ??
       invalidFile(path, `it is not valid JSON (${why}); correct it or download it again`);
   }
-  if (!isJsonObject(value)) throw invalidFile(path, "its JSON is not an object");
-  return value;
 }
 
 function parse(text: string): unknown {

@@ -1,6 +1,7 @@
 import type { ByteGptCheckpoint } from "./bytegpt.ts";
 import type { ClmCheckpoint } from "./clm.ts";
 import type { GgufValue } from "./gguf_values.ts";
+import type { TernlightCheckpoint } from "./ternlight.ts";
 
 /** A tensor's place in a file. Its bounds have been checked against the file's size. */
 export interface StoredTensor {
@@ -48,6 +49,8 @@ export type Checkpoint = GgufCheckpoint | SafetensorsCheckpoint;
 /** The same for a model that predicts bytes, and whose file format is its architecture. */
 export type ByteCheckpoint = ClmCheckpoint | ByteGptCheckpoint;
 
-export function isByteCheckpoint(found: Checkpoint | ByteCheckpoint): found is ByteCheckpoint {
+export type AnyCheckpoint = Checkpoint | ByteCheckpoint | TernlightCheckpoint;
+
+export function isByteCheckpoint(found: AnyCheckpoint): found is ByteCheckpoint {
   return found.format === "clm" || found.format === "bytegpt";
 }

@@ -13,8 +13,18 @@ export interface Page {
   readonly bytes: number;
 }
 
+/** What some programs need to know of a sequence besides its tokens. */
+export interface SequenceSettings {
+  /** The values of the `controls` op, in place of its defaults. */
+  readonly controls?: Float32Array;
+  /** The position at which the second text of a pair begins. */
+  readonly secondFrom?: number;
+  /** The first position that `pool` takes. Default 0. */
+  readonly poolFrom?: number;
+}
+
 /** Consecutive tokens of one sequence. */
-export interface Segment {
+export interface Segment extends SequenceSettings {
   readonly tokens: readonly number[];
   /** The position of the first token. */
   readonly position: number;
@@ -22,8 +32,6 @@ export interface Segment {
   readonly pages: readonly (readonly (Page | undefined)[])[];
   /** How many of the last tokens have their result computed. */
   readonly outputs: number;
-  /** The values of the program's `controls` op for this sequence, in place of its defaults. */
-  readonly controls?: Float32Array;
 }
 
 /** A program with its weights loaded. It runs one step at a time. */
@@ -49,19 +57,22 @@ export interface Executor {
 export interface StepRows {
   readonly tokens: readonly number[];
   readonly positions: readonly number[];
+  readonly types: readonly number[];
   /** The rows whose result is wanted. */
   readonly outputs: readonly number[];
 }
 
 /** Lays the segments end to end. */
 export function stepRows(segments: readonly Segment[]): StepRows {
-  const rows = { tokens: [] as number[], positions: [] as number[], outputs: [] as number[] };
-  for (const { tokens, position, outputs } of segments) {
-    for (const [index, token] of tokens.entries()) {
-      if (index >= tokens.length - outputs) rows.outputs.push(rows.tokens.length);
-      rows.tokens.push(token);
-      rows.positions.push(position + index);
+  const [tokens, positions, types, outputs]: number[][] = [[], [], [], []];
+  for (const segment of segments) {
+    const { position, secondFrom = Infinity, tokens: { length } } = segment;
+    for (let index = 0; index < length; index++) {
+      if (index >= length - segment.outputs) outputs.push(tokens.length);
+      tokens.push(segment.tokens[index]);
+      positions.push(position + index);
+      types.push(Number(position + index >= secondFrom));
     }
   }
-  return rows;
+  return { tokens, positions, types, outputs };
 }

@@ -6,16 +6,31 @@ import { type CacheType, type Executor, type Page, type Segment, stepRows } from
 import { PAGE_TOKENS } from "./executor.ts";
 import type { StepLimits } from "./memory_plan.ts";
 import type { Instruction, Program } from "./program.ts";
-import { alongSequence, applyStage, attendTo, chunks, dot, normalize } from "./reference_math.ts";
+import {
+  alongSequence,
+  applyStage,
+  attendTo,
+  bitLinearCodes,
+  chunks,
+  dot,
+  normalize,
+} from "./reference_math.ts";
 import { rotate, routeRow, softmax, sum, throughInt8, weightedSum } from "./reference_math.ts";
 import type { CacheEntry, Row, Rows } from "./reference_math.ts";
-import type { KvLayer, Linear, Matrix, Tensor } from "./tensor.ts";
+import type { KvLayer, Linear, Matrix, Tensor, WeightFormat } from "./tensor.ts";
 
 interface PlainPage extends Page {
   readonly layers: Map<KvLayer, CacheEntry[]>;
 }
 
 const { fround } = Math;
+
+/** Quantized weights meet int8 activations, in blocks as long as their own. */
+function activationsFor(format: WeightFormat, row: Row): [Row, factor: number] {
+  if (format === "ternary") return bitLinearCodes(row);
+  const block = format === "int4" ? 1 : BLOCK_FORMATS[format].weights;
+  return [block > 1 ? chunks(row, block).flatMap(throughInt8) : row, 1];
+}
 
 /** The reference executor. It runs weights as they are stored, and is slow. */
 export class Interpreter implements Executor {
@@ -61,14 +76,22 @@ export class Interpreter implements Executor {
 
   /** The results of one instruction for the given inputs. */
   execute({ op, results }: Instruction, inputs: Rows[], segments: readonly Segment[]): Rows[] {
-    const { tokens, positions, outputs } = stepRows(segments);
+    const { tokens, positions, types, outputs } = stepRows(segments);
     const [x, second] = inputs;
     switch (op.kind) {
       case "gather": {
         const { depth } = op.table;
         const [table] = this.#values(op.table);
-        const indices = op.byPosition ? positions : tokens;
-        return [indices.map((index) => [...table.subarray(index * depth, (index + 1) * depth)])];
+        const indices = { token: tokens, position: positions, type: types }[op.index];
+        const scales = op.scale?.read();
+        return [
+          indices.map((index) =>
+            Array.from(
+              table.subarray(index * depth, (index + 1) * depth),
+              (x) => x * (scales?.[index] ?? 1),
+            )
+          ),
+        ];
       }
       case "pick":
         return [outputs.map((row) => x[row])];
@@ -135,12 +158,13 @@ export class Interpreter implements Executor {
         ];
       default: {
         let end = 0;
-        return [segments.flatMap(({ tokens: { length } }) => {
+        return [segments.flatMap(({ tokens: { length }, poolFrom }) => {
           end += length;
           return alongSequence(
             op,
             inputs.map((rows) => rows.slice(end - length, end)),
             results[0].width,
+            poolFrom,
           );
         })];
       }
@@ -162,17 +186,16 @@ export class Interpreter implements Executor {
     return this.#weights.getOrInsertComputed(matrix, read);
   }
 
-  /** Quantized weights meet int8 activations, in blocks as long as their own. */
-  #multiply({ matrix, scale, bias }: Linear, row: Row, routes?: Row): Row {
-    const block = matrix.format === "int4_rows" ? 1 : BLOCK_FORMATS[matrix.format].weights;
-    const inputs = chunks(block > 1 ? chunks(row, block).flatMap(throughInt8) : row, matrix.depth);
+  #multiply({ matrix, scale, bias, divisor = 1 }: Linear, row: Row, routes?: Row): Row {
+    const [activations, factor] = activationsFor(matrix.format, row);
+    const inputs = chunks(activations, matrix.depth);
     const [scales, biases] = [scale?.read(), bias?.read()];
     return (routes?.slice(0, routes.length / 2) ?? [0]).flatMap((expert, choice) => {
       const weights = this.#values(matrix)[expert];
       return Array.from({ length: matrix.columns }, (_, n) => {
         const product = dot(inputs[choice] ?? inputs[0], weights, n * matrix.depth);
         const at = expert * matrix.columns + n;
-        return product * (scales?.[at] ?? 1) + (biases?.[at] ?? 0);
+        return (product * (scales?.[at] ?? 1) + (biases?.[at] ?? 0)) / (divisor * factor);
       });
     });
   }

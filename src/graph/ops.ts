@@ -1,6 +1,6 @@
 // The functions that models are written in. Each checks its shapes, which the kernels then trust.
 import { TroodonError } from "../errors.ts";
-import type { KvLayer, Linear, Matrix, Norm, Stage, Tensor, Vector } from "./tensor.ts";
+import type { KvLayer, Linear, Matrix, Norm, Pooling, Stage, Tensor, Vector } from "./tensor.ts";
 import { tensor } from "./tensor.ts";
 
 const MAX_HEAD_WIDTH = 1024;
@@ -18,14 +18,20 @@ function checkHeads(op: string, width: number, headWidth: number): void {
   check(headWidth <= MAX_HEAD_WIDTH, op, `heads are ${headWidth} wide, over ${MAX_HEAD_WIDTH}`);
 }
 
-/** Each token's entry in `table`. */
-export function embedTokens(table: Matrix): Tensor {
-  return tensor({ kind: "gather", table, byPosition: false }, table.depth);
+/** Each token's entry in `table`, times its entry in `scale`. */
+export function embedTokens(table: Matrix, scale?: Vector): Tensor {
+  if (scale) checkWidth(`the scales of "${table.name}"`, scale.length, table.columns);
+  return tensor({ kind: "gather", table, index: "token", scale }, table.depth);
 }
 
 /** Each position's entry in `table`. */
 export function embedPositions(table: Matrix): Tensor {
-  return tensor({ kind: "gather", table, byPosition: true }, table.depth);
+  return tensor({ kind: "gather", table, index: "position" }, table.depth);
+}
+
+/** The first entry of `table`, or the second in the second text of a pair. */
+export function embedTypes(table: Matrix): Tensor {
+  return tensor({ kind: "gather", table, index: "type" }, table.depth);
 }
 
 function checkVectors({ matrix, scale, bias }: Linear): void {
@@ -91,6 +97,10 @@ export function gelu(x: Tensor): Tensor {
 
 export function sigmoid(x: Tensor): Tensor {
   return map({ kind: "sigmoid" }, x);
+}
+
+export function tanh(x: Tensor): Tensor {
+  return map({ kind: "tanh" }, x);
 }
 
 /** Limits each value to the range from `-limit` to `limit`. */
@@ -204,4 +214,17 @@ export function runningMean(x: Tensor): Tensor {
 export function slots(values: Tensor, writes: Tensor, reads: Tensor, order: Tensor): Tensor {
   for (const { width } of [reads, order]) checkWidth("slots", width, writes.width);
   return tensor({ kind: "slots" }, values.width, values, writes, reads, order);
+}
+
+/** Lets each query attend to all the positions of its sequence. Nothing is cached or rounded. */
+export function attendAll(q: Tensor, k: Tensor, v: Tensor, headWidth: number): Tensor {
+  checkHeads("attend", q.width, headWidth);
+  for (const { width } of [k, v]) checkWidth("attend", width, q.width);
+  const scale = Math.fround(1 / Math.sqrt(headWidth));
+  return tensor({ kind: "attend_all", headWidth, scale }, q.width, q, k, v);
+}
+
+/** One row for a whole sequence, which must then have one output. Only row-by-row ops may follow. */
+export function pool(x: Tensor, pooling: Pooling): Tensor {
+  return tensor({ kind: "pool", pooling }, x.width, x);
 }

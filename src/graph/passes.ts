@@ -14,13 +14,15 @@ const ROW_BY_ROW: readonly Operation["kind"][] = [
 
 /**
  * Most rows of a prompt matter only for their keys and values. Whatever follows the last attention
- * moves to the output rows, behind a `pick`. The last instruction yields the result.
+ * moves to the output rows, behind a `pick` or a `pool`. The last instruction yields the result.
  */
 export function narrowToOutputs(instructions: readonly Instruction[]): Instruction[] {
   const everyRow = new Set<Tensor>();
   for (const { op, inputs, results: [result] } of instructions.toReversed()) {
-    if (!ROW_BY_ROW.includes(op.kind)) everyRow.add(result);
-    if (everyRow.has(result)) { for (const input of inputs) everyRow.add(input); }
+    if (!ROW_BY_ROW.includes(op.kind) && op.kind !== "pool") everyRow.add(result);
+    if (everyRow.has(result) || op.kind === "pool") {
+      for (const input of inputs) everyRow.add(input);
+    }
   }
 
   const narrowed: Instruction[] = [];
@@ -36,7 +38,8 @@ export function narrowToOutputs(instructions: readonly Instruction[]): Instructi
   }
   for (const instruction of instructions) {
     const onOutputs = !everyRow.has(instruction.results[0]);
-    const inputs = onOutputs ? instruction.inputs.map(outputRows) : instruction.inputs;
+    const narrows = onOutputs && instruction.op.kind !== "pool";
+    const inputs = narrows ? instruction.inputs.map(outputRows) : instruction.inputs;
     narrowed.push({ ...instruction, inputs, onOutputs });
   }
   outputRows(instructions[instructions.length - 1].results[0]);

@@ -1,5 +1,5 @@
 // The arithmetic of the ops, in float64 on plain arrays, for the interpreter.
-import type { KvLayer, Norm, SequenceOperation, Stage } from "./tensor.ts";
+import type { KvLayer, Norm, Pooling, SequenceOperation, Stage } from "./tensor.ts";
 
 export type Row = readonly number[];
 /** A tensor's values, row by row. */
@@ -45,6 +45,13 @@ export function throughInt8(block: Row): Row {
   return block.map((x) => (fround(fround(x) * inverse) + rounder - rounder) * largest / 127);
 }
 
+/** BitLinear's codes of a row, decided in float32, and the factor that gave them. */
+export function bitLinearCodes(row: Row): [codes: Row, factor: number] {
+  const factor = fround(128 / fround(Math.max(1e-5, ...row.map(Math.abs))));
+  const rounded = (x: number) => Math.sign(x) * Math.round(Math.abs(fround(fround(x) * factor)));
+  return [row.map((x) => Math.min(127, rounded(x))), factor];
+}
+
 export function normalize(row: Row, { gain, shift, epsilon }: Norm, centered: boolean): Row {
   const [gains, shifts] = [gain.read(), shift?.read()];
   return chunks(row, gain.length).flatMap((span) => {
@@ -74,6 +81,8 @@ export function applyStage(row: Row, stage: Stage, operands: Row[]): Row {
       return row.map((x) => x / (1 + Math.exp(-x)));
     case "sigmoid":
       return row.map((x) => 1 / (1 + Math.exp(-x)));
+    case "tanh":
+      return row.map(Math.tanh);
     case "clamp":
       return row.map((x) => Math.max(-stage.constant, Math.min(stage.constant, x)));
     case "gelu":
@@ -131,11 +140,18 @@ function runSlots([values, writes, reads, order]: readonly Rows[]): Rows {
   });
 }
 
+function poolRows(rows: Rows, pooling: Pooling): Row {
+  if (pooling === "mean") return weightedSum(rows, rows.map(() => 1 / rows.length));
+  if (pooling === "max") return rows[0].map((_, i) => Math.max(...rows.map((row) => row[i])));
+  return rows.at(pooling === "first" ? 0 : -1)!;
+}
+
 /** The result, `width` wide, of an op on the rows of one whole sequence. */
 export function alongSequence(
   op: Exclude<SequenceOperation, { kind: "controls" }>,
   inputs: readonly Rows[],
   width: number,
+  poolFrom = 0,
 ): Rows {
   const [x] = inputs;
   switch (op.kind) {
@@ -150,5 +166,12 @@ export function alongSequence(
       return x.map((_, r) => weightedSum(x.slice(0, r + 1), Array(r + 1).fill(1 / (r + 1))));
     case "slots":
       return runSlots(inputs);
+    case "attend_all": {
+      const seen = inputs[1].map((key, r) => ({ key, value: inputs[2][r] }));
+      const layer = { heads: width / op.headWidth, headWidth: op.headWidth, window: 0 };
+      return x.map((queries) => attendTo(seen, queries, layer, op.scale));
+    }
+    case "pool":
+      return [poolRows(x.slice(poolFrom), op.pooling)];
   }
 }

@@ -1,7 +1,7 @@
 import { rowBytes } from "../formats/block_formats.ts";
 import { dequantize } from "../formats/dequantize.ts";
 import { OpenFile } from "../formats/files.ts";
-import type { Matrix } from "./tensor.ts";
+import type { Coding, Matrix } from "./tensor.ts";
 
 /** One expert's weights in their stored format, column after column. */
 export function readSource({ columns, depth, sources }: Matrix, expert: number): Uint8Array {
@@ -19,12 +19,21 @@ export function readSource({ columns, depth, sources }: Matrix, expert: number):
   return bytes;
 }
 
+/** Each coding's bits, and the number that they stand for. */
+const CODINGS: Readonly<Record<Coding, readonly [number, (code: number) => number]>> = {
+  int4_rows: [4, (code) => code - 8],
+  signed_int4_rows: [4, (code) => code << 28 >> 28],
+  int8_rows: [8, (code) => code << 24 >> 24],
+  ternary_rows: [2, (code) => [0, 1, -1, 0][code]],
+};
+
 /** One expert's weights as numbers, column after column. */
 export function readValues(matrix: Matrix, expert: number): Float32Array {
-  const { path, offset, format } = matrix.sources[expert];
-  if (format !== "int4_rows") return dequantize(readSource(matrix, expert), format);
+  const { path, offset, format, coding } = matrix.sources[expert];
+  if (!coding) return dequantize(readSource(matrix, expert), format);
   using file = OpenFile.open(path);
-  const length = matrix.columns * matrix.depth;
-  const bytes = file.read(offset, Math.ceil(length / 2));
-  return Float32Array.from({ length }, (_, i) => (bytes[i >> 1] >> i % 2 * 4 & 15) - 8);
+  const [[bits, value], length] = [CODINGS[coding], matrix.columns * matrix.depth];
+  const bytes = file.read(offset, Math.ceil(length * bits / 8));
+  const code = (bit: number) => bytes[Math.floor(bit / 8)] >> bit % 8 & (1 << bits) - 1;
+  return Float32Array.from({ length }, (_, i) => value(code(i * bits)));
 }

@@ -6,10 +6,13 @@ export const WEIGHT_FORMATS = [
   ...["q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs", "tq1_0", "tq2_0"],
 ] as const;
 /**
- * One of {@link WEIGHT_FORMATS}, or CLM's codes from -8 to 7. Those are stored as nibbles that run
- * on from column to column. They meet float activations, or int8 ones if they are loaded as `q4_0`.
+ * One of {@link WEIGHT_FORMATS}, or one of two for bare whole numbers: `int4` meets float
+ * activations, and `ternary` meets BitLinear's.
  */
-export type WeightFormat = typeof WEIGHT_FORMATS[number] | "int4_rows";
+export type WeightFormat = typeof WEIGHT_FORMATS[number] | "int4" | "ternary";
+
+/** Whole numbers that run on through a file, with no blocks. troodon.h describes each. */
+export type Coding = "int4_rows" | "signed_int4_rows" | "int8_rows" | "ternary_rows";
 
 /** Where one [columns, depth] matrix lies in a file. */
 export interface MatrixSource {
@@ -18,6 +21,8 @@ export interface MatrixSource {
   readonly format: WeightFormat;
   /** Set if the file holds floats as [depth, columns]: the bytes from one row to the next. */
   readonly transposedStride?: number;
+  /** Set if the file holds bare numbers. They become blocks of `format` whose scale is 1. */
+  readonly coding?: Coding;
 }
 
 /** Weights that map `depth` inputs to `columns` outputs. Nothing is read until a back end loads. */
@@ -42,6 +47,8 @@ export interface Linear {
   readonly matrix: Matrix;
   readonly scale?: Vector;
   readonly bias?: Vector;
+  /** For `ternary` alone. The result is divided by this, and by the factor of the row's codes. */
+  readonly divisor?: number;
 }
 
 /** A norm's weights. It applies to each run of `gain.length` values: a row, or one head. */
@@ -61,12 +68,23 @@ export interface KvLayer {
 
 /** One elementwise step. `add` and `mul` each take the op's next input. */
 export type Stage =
-  | { readonly kind: "add" | "mul" | "silu" | "gelu_tanh" | "gelu" | "sigmoid" }
+  | { readonly kind: "add" | "mul" | "silu" | "gelu_tanh" | "gelu" | "sigmoid" | "tanh" }
   | { readonly kind: "scale" | "clamp"; readonly constant: number };
+
+/** What a row looks a table up by. Its type is 1 in the second text of a pair, and otherwise 0. */
+export type Index = "token" | "position" | "type";
+
+/** How a sequence's rows are made into one. */
+export type Pooling = "mean" | "max" | "first" | "last";
 
 /** What an op does. The interpreter defines each one. */
 export type Operation =
-  | { readonly kind: "gather"; readonly table: Matrix; readonly byPosition: boolean }
+  | {
+    readonly kind: "gather";
+    readonly table: Matrix;
+    readonly index: Index;
+    readonly scale?: Vector;
+  }
   | { readonly kind: "pick" }
   | { readonly kind: "matmul"; readonly targets: readonly Linear[] }
   | { readonly kind: "norm"; readonly norm: Norm; readonly centered: boolean }
@@ -87,10 +105,13 @@ export type SequenceOperation =
   | { readonly kind: "taps"; readonly dilation: number }
   | { readonly kind: "sequence_norm"; readonly norm: Norm }
   | { readonly kind: "running_mean" }
-  | { readonly kind: "slots" };
+  | { readonly kind: "slots" }
+  | { readonly kind: "attend_all"; readonly headWidth: number; readonly scale: number }
+  | { readonly kind: "pool"; readonly pooling: Pooling };
 
 export function isSequenceOperation(op: Operation): op is SequenceOperation {
-  return ["controls", "taps", "sequence_norm", "running_mean", "slots"].includes(op.kind);
+  return ["controls", "taps", "sequence_norm", "running_mean", "slots", "attend_all", "pool"]
+    .includes(op.kind);
 }
 
 /** The result of an op on other tensors. */

@@ -1,17 +1,20 @@
 import { TroodonError } from "../errors.ts";
 import { quoted } from "../formats/files.ts";
-import { type ByteCheckpoint, type Checkpoint, isByteCheckpoint } from "../formats/types.ts";
+import type { AnyCheckpoint, Checkpoint } from "../formats/types.ts";
 import { compile, type Program } from "../graph/program.ts";
 import type { WeightFormat } from "../graph/tensor.ts";
+import { BERT } from "./bert.ts";
 import { byteGpt } from "./bytegpt.ts";
 import { clm } from "./clm.ts";
+import { CodedWeights } from "./coded_weights.ts";
 import type { Architecture, ModelGraph, ModelSource } from "./definition.ts";
 import { GPT2 } from "./gpt2.ts";
 import { GEMMA3, LLAMA, MISTRAL, PHI3, QWEN2, QWEN3, QWEN3_MOE } from "./llama_families.ts";
 import { Settings } from "./settings.ts";
+import { ternaryEncoder } from "./ternary.ts";
 import { Weights } from "./weights.ts";
 
-const ARCHITECTURES = [LLAMA, MISTRAL, QWEN2, QWEN3, QWEN3_MOE, GEMMA3, PHI3, GPT2];
+const ARCHITECTURES = [LLAMA, MISTRAL, QWEN2, QWEN3, QWEN3_MOE, GEMMA3, PHI3, GPT2, BERT];
 
 interface Traced {
   /** The name of its architecture that users see. */
@@ -27,13 +30,14 @@ export interface TracedTokenModel extends Traced {
   readonly source: ModelSource;
 }
 
-interface TracedByteModel extends Traced {
-  readonly checkpoint: ByteCheckpoint;
+/** One whose file format is its architecture. */
+interface TracedFixedModel extends Traced {
+  readonly checkpoint: Exclude<AnyCheckpoint, Checkpoint>;
   readonly source?: undefined;
 }
 
 /** A checkpoint's model, traced and checked. No weight has been read. */
-export type TracedModel = TracedTokenModel | TracedByteModel;
+export type TracedModel = TracedTokenModel | TracedFixedModel;
 
 interface TraceOptions {
   readonly quantize?: WeightFormat;
@@ -58,19 +62,23 @@ function findArchitecture(checkpoint: Checkpoint): Architecture {
   );
 }
 
-/** Its window is part of the model, so a context has no bearing on it. */
-function traceByteModel(checkpoint: ByteCheckpoint, { quantize }: TraceOptions): TracedByteModel {
-  const weights = new Weights(checkpoint, undefined, quantize);
-  const { format: family, config } = checkpoint;
-  const graph = family === "clm" ? clm(weights, config) : byteGpt(weights, config);
-  return { checkpoint, family, graph, program: compile(graph.logits), context: graph.context };
+function fixedGraph(
+  checkpoint: TracedFixedModel["checkpoint"],
+  quantize?: WeightFormat,
+): ModelGraph {
+  const { format, config } = checkpoint;
+  if (format === "bytegpt") return byteGpt(new Weights(checkpoint, undefined, quantize), config);
+  const weights = new CodedWeights(checkpoint, quantize);
+  return format === "clm" ? clm(weights, config) : ternaryEncoder(weights, config);
 }
 
-export function traceModel(
-  checkpoint: Checkpoint | ByteCheckpoint,
-  options: TraceOptions = {},
-): TracedModel {
-  if (isByteCheckpoint(checkpoint)) return traceByteModel(checkpoint, options);
+export function traceModel(checkpoint: AnyCheckpoint, options: TraceOptions = {}): TracedModel {
+  if (checkpoint.format !== "gguf" && checkpoint.format !== "safetensors") {
+    // Its window is part of the model, so a context has no bearing on it.
+    const graph = fixedGraph(checkpoint, options.quantize);
+    const { context, logits } = graph;
+    return { checkpoint, family: checkpoint.format, graph, program: compile(logits), context };
+  }
   const { quantize, context } = options;
   const architecture = findArchitecture(checkpoint);
   const settings = Settings.of(checkpoint);
@@ -83,13 +91,13 @@ export function traceModel(
     );
   }
   const weights = new Weights(checkpoint, architecture.tensors, quantize);
-  const source = { settings, weights, context };
+  const source = { checkpoint, settings, weights, context };
   const graph = architecture.build(source);
   weights.checkAllUsed();
   return {
     ...{ checkpoint, architecture, source, graph },
     family: architecture.modelTypes[0],
     program: compile(graph.logits),
-    context: context ?? graph.context,
+    context: Math.min(context ?? graph.context, graph.encoder ? graph.trainedContext : Infinity),
   };
 }

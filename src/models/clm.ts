@@ -5,9 +5,9 @@ import { add, clamp, combine, controls, embedTokens, expertLinear, gelu } from "
 import { geluTanh, linear, mul, route, runningMean, scale, sequenceNorm } from "../graph/ops.ts";
 import { sigmoid, slice, slots, softmax, taps } from "../graph/ops.ts";
 import type { Tensor } from "../graph/tensor.ts";
+import type { CodedWeights } from "./coded_weights.ts";
 import type { ModelGraph, SlotControls } from "./definition.ts";
 import { slotPermutation } from "./slot_permutation.ts";
-import type { Weights } from "./weights.ts";
 
 /** These are constants of anima, and not in the file. */
 const [WINDOW, SPACE, EPSILON, MOST_DILATION] = [24, 32, 1e-5, 512];
@@ -25,7 +25,7 @@ function slotControls({ count, gamma }: Slots, options: SlotControls): Float32Ar
 }
 
 /** SLW: each row writes to a memory of slots, and adds what it then reads there. */
-function slotMemory(h: Tensor, w: Weights, memory: Slots): Tensor {
+function slotMemory(h: Tensor, w: CodedWeights, memory: Slots): Tensor {
   const [{ count, keyWidth }, { width }] = [memory, h];
   const through = (name: string, x: Tensor, columns: number) =>
     linear(x, w.exactLinear(`slots.${name}`, columns, x.width));
@@ -40,7 +40,7 @@ function slotMemory(h: Tensor, w: Weights, memory: Slots): Tensor {
 }
 
 /** CLML: a gated and bounded change of the logits, from the mean of the rows so far. */
-function laneOffsets(h: Tensor, w: Weights, { rank, tau }: Lane, vocabulary: number): Tensor {
+function laneOffsets(h: Tensor, w: CodedWeights, { rank, tau }: Lane, vocabulary: number): Tensor {
   const mean = runningMean(h);
   const [ofRow, ofMean] = w.halves("lane.gate", h.width);
   const gate = sigmoid(clamp(add(linear(h, ofRow), linear(mean, ofMean)), 30));
@@ -49,7 +49,7 @@ function laneOffsets(h: Tensor, w: Weights, { rank, tau }: Lane, vocabulary: num
   return clamp(mul(offsets, spread(gate, 0, vocabulary)), tau);
 }
 
-export function clm(w: Weights, config: ClmConfig): ModelGraph {
+export function clm(w: CodedWeights, config: ClmConfig): ModelGraph {
   const { vocabulary, width, experts, bind, slots: memory, lane } = config;
   const convolve = (x: Tensor, name: string, dilation: number) =>
     linear(taps(x, config.taps, dilation), w.int4([name]));

@@ -1,18 +1,32 @@
+import type { Checkpoint } from "../formats/types.ts";
 import type { Tensor } from "../graph/tensor.ts";
+import type { SentenceSettings } from "./sentence_settings.ts";
 import type { Settings } from "./settings.ts";
 import type { TensorNames, Weights } from "./weights.ts";
 
 /** What an architecture builds a model from. */
 export interface ModelSource {
+  readonly checkpoint: Checkpoint;
   readonly settings: Settings;
   readonly weights: Weights;
   /** The context that the user asked for, if any. */
   readonly context?: number;
 }
 
+export interface Encoder extends Omit<SentenceSettings, "pooling"> {
+  readonly vocabulary: number;
+  /** It is a cross-encoder: it scores a pair of texts, and has no vector for one. */
+  readonly scoresPairs: boolean;
+  /** A text that is cut still ends with its separator. */
+  readonly keepsLastToken: boolean;
+}
+
 /** A model as a graph. */
 export interface ModelGraph {
+  /** For an encoder, the one row of each sequence: its vector, or its score. */
   readonly logits: Tensor;
+  /** Set if the model encodes texts, and generates none. */
+  readonly encoder?: Encoder;
   /** The logits before CLM's lane is added to them. */
   readonly baseLogits?: Tensor;
   /** What the final norm yields. */

@@ -1,4 +1,4 @@
-import { type ByteCheckpoint, type Checkpoint, isByteCheckpoint } from "../formats/types.ts";
+import type { AnyCheckpoint } from "../formats/types.ts";
 import type { SamplingOptions } from "../sampling/options.ts";
 
 /** How a model's own files say that it should generate. */
@@ -17,8 +17,8 @@ const KEYS = {
 };
 
 /** The sampler checks these values when it comes to use them. */
-export function generationDefaults(checkpoint: Checkpoint | ByteCheckpoint): GenerationDefaults {
-  if (isByteCheckpoint(checkpoint)) return { endIds: [] };
+export function generationDefaults(checkpoint: AnyCheckpoint): GenerationDefaults {
+  if (checkpoint.format !== "gguf" && checkpoint.format !== "safetensors") return { endIds: [] };
   const options = (read: (keys: string[]) => unknown): SamplingOptions =>
     Object.fromEntries(Object.entries(KEYS).map(([name, keys]) => [name, read(keys) ?? undefined]));
   const ids = (...found: unknown[]) =>

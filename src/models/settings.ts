@@ -26,6 +26,7 @@ export const GGUF_KEYS: Readonly<Record<string, string>> = {
   n_inner: "feed_forward_length",
   n_positions: "context_length",
   layer_norm_epsilon: "attention.layer_norm_epsilon",
+  layer_norm_eps: "attention.layer_norm_epsilon",
   rope_theta: "rope.freq_base",
   rope_local_base_freq: "rope.freq_base_swa",
   rotary_dim: "rope.dimension_count",

@@ -2,13 +2,13 @@ import { type ErrorCode, TroodonError } from "../errors.ts";
 import { BLOCK_FORMATS, rowBytes } from "../formats/block_formats.ts";
 import { dequantize } from "../formats/dequantize.ts";
 import { cutShort, OpenFile, quoted } from "../formats/files.ts";
-import type { ByteCheckpoint, Checkpoint, StoredTensor } from "../formats/types.ts";
+import type { AnyCheckpoint, StoredTensor } from "../formats/types.ts";
 import type { Linear, Matrix, MatrixSource, Norm, Vector, WeightFormat } from "../graph/tensor.ts";
 import { WEIGHT_FORMATS } from "../graph/tensor.ts";
 
 /** Tensors go by their names in GGUF. This is how an architecture's safetensors files differ. */
 export interface TensorNames {
-  /** What may stand before every name but the output's. */
+  /** What may stand before every name but the output's and the classifier's. */
   readonly prefixes: readonly string[];
   /** What stands before a layer's number. */
   readonly layers: string;
@@ -28,7 +28,7 @@ export type UsedWeight =
 /** Buffers that older versions of transformers saved beside the weights. */
 const NOT_WEIGHTS = /\.(rotary_emb\.inv_freq|attn\.bias|attn\.masked_bias)$/;
 
-function readValues({ name, path, offset, bytes, type }: StoredTensor): Float32Array {
+export function readValues({ name, path, offset, bytes, type }: StoredTensor): Float32Array {
   using file = OpenFile.open(path);
   if (offset + bytes > file.size) throw cutShort(file, `tensor ${quoted(name)}`, offset + bytes);
   return dequantize(file.read(offset, bytes), type);
@@ -37,14 +37,14 @@ function readValues({ name, path, offset, bytes, type }: StoredTensor): Float32A
 /** Looks a checkpoint's tensors up by name and checks their shapes. It reads none of them. */
 export class Weights {
   readonly used: UsedWeight[] = [];
-  readonly #checkpoint: Checkpoint | ByteCheckpoint;
+  readonly #checkpoint: AnyCheckpoint;
   readonly #naming: TensorNames | undefined;
   readonly #prefix: string;
   readonly #quantize: WeightFormat | undefined;
   readonly #unused: Set<string>;
 
   constructor(
-    checkpoint: Checkpoint | ByteCheckpoint,
+    checkpoint: AnyCheckpoint,
     naming?: TensorNames,
     quantize?: WeightFormat,
   ) {
@@ -80,8 +80,12 @@ export class Weights {
 
   /** The token table, whose length is the vocabulary's. */
   tokenTable(depth: number): Matrix {
-    const stored = this.#checkpoint.tensors.get(this.#storedName("token_embd.weight"));
-    return this.matrix("token_embd", stored?.shape[0] || 1, depth);
+    return this.matrix("token_embd", this.rows("token_embd"), depth);
+  }
+
+  /** The length of a table that no setting gives. */
+  rows(name: string): number {
+    return this.#checkpoint.tensors.get(this.#storedName(`${name}.weight`))?.shape[0] || 1;
   }
 
   /** The output matrix, which is the token table if the two are tied. */
@@ -108,49 +112,6 @@ export class Weights {
     const sources = [this.#source(name, columns, depth, transposed)];
     const matrix = this.#record(name, columns, depth, sources, undefined);
     return { matrix, bias: this.#bias(name, columns) };
-  }
-
-  /** A float linear from two inputs side by side to one output, as a linear for each input. */
-  halves(name: string, depth: number): Linear[] {
-    const { matrix, bias } = this.exactLinear(name, 1, 2 * depth);
-    const [source] = matrix.sources;
-    return [0, rowBytes(source.format, depth)].map((skipped) => ({
-      matrix: { ...matrix, depth, sources: [{ ...source, offset: source.offset + skipped }] },
-      bias: skipped ? undefined : bias,
-    }));
-  }
-
-  /**
-   * CLM's 4-bit matrices, whose reader has checked their shapes, with one expert for each name.
-   * They cannot be quantized further, so quantizing makes them meet int8 activations instead.
-   */
-  int4(names: readonly string[], { exact = false }: { exact?: boolean } = {}): Linear {
-    const stored = (suffix: string) =>
-      names.map((name) => this.#checkpoint.tensors.get(name + suffix)!);
-    const blocks = stored(".weight");
-    const [{ name, shape: [columns, depth] }] = blocks;
-    const joined = (parts: readonly StoredTensor[]): Vector => ({
-      length: parts.length * columns,
-      read: () => Float32Array.from(parts.flatMap((part) => [...readValues(part)])),
-    });
-    const bytes = 4 * columns;
-    const scales = blocks.map((block) => ({
-      ...block,
-      type: "f32",
-      offset: block.offset + block.bytes - bytes,
-      bytes,
-    }));
-    const format = this.#quantize && !exact && depth % 32 === 0 ? "q4_0" : "int4_rows";
-    const sources = blocks.map(({ path, offset }) => ({
-      path,
-      offset,
-      format: "int4_rows" as const,
-    }));
-    return {
-      matrix: { name, format, columns, depth, sources },
-      scale: joined(scales),
-      bias: joined(stored(".bias")),
-    };
   }
 
   /** Several linears that are stored as one, with `widths` columns each. */
@@ -198,10 +159,13 @@ export class Weights {
     if (!this.#naming) return name;
     const [, layer, base, suffix] = name.match(/^(?:blk\.(\d+)\.)?(.*)\.(weight|bias)$/)!;
     const stored = `${this.#naming.names[base] ?? base}.${suffix}`.replace("*", `${expert}`);
-    if (base === "output") {
-      return this.#prefix.replace(/(^|\.)(model|transformer)\.$/, "$1") + stored;
+    if (base === "output" || base === "cls.output") {
+      return this.#prefix.replace(/(^|\.)(model|transformer|bert)\.$/, "$1") + stored;
     }
-    return `${this.#prefix}${layer ? `${this.#naming.layers}.${layer}.` : ""}${stored}`;
+    const full = `${this.#prefix}${layer ? `${this.#naming.layers}.${layer}.` : ""}${stored}`;
+    // BERT's first checkpoints have TensorFlow's names for a norm's weights.
+    const older = full.replace(/(?<=LayerNorm\.)\w+$/, suffix === "bias" ? "beta" : "gamma");
+    return this.#checkpoint.tensors.has(older) ? older : full;
   }
 
   #find(name: string, shape: number[], expert?: number): StoredTensor & { type: WeightFormat } {

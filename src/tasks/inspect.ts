@@ -3,7 +3,7 @@ import { messageOf } from "../errors.ts";
 import { weightCount } from "../formats/tensor_layout.ts";
 import type { Matrix } from "../graph/tensor.ts";
 import { ModelText } from "./model_text.ts";
-import { type OpenModel, openModel } from "./open_model.ts";
+import { type OpenModel, openModel, vocabularyOf } from "./open_model.ts";
 import type { LoadOptions } from "./types.ts";
 
 /** What anima reports of a byte model, under its names. */
@@ -52,13 +52,15 @@ export interface Inspection extends Partial<ByteModelSizes> {
   readonly memory: MemoryNeed & { readonly total: number };
   /** The template's source, or null. */
   readonly chatTemplate: string | null;
+  /** What an encoder makes of a text, in words. */
+  readonly yields?: string;
   /** Why text or chat would fail with this model. */
   readonly problems: readonly string[];
 }
 
 export async function inspect(name: string | undefined, options: LoadOptions): Promise<Inspection> {
   const model = await openModel(name, options);
-  const { program, checkpoint, context, graph: { trainedContext, layers } } = model;
+  const { program, checkpoint, context, graph: { trainedContext, layers, encoder } } = model;
   const formats: Record<string, number> = {};
   for (const matrix of program.matrices) {
     formats[matrix.format] = (formats[matrix.format] ?? 0) + matrixWeights(matrix);
@@ -82,13 +84,15 @@ export async function inspect(name: string | undefined, options: LoadOptions): P
     architecture: model.family,
     parameters: countParameters(model),
     layers: layers.length - 1,
-    vocabulary: program.result.width,
+    vocabulary: vocabularyOf(model),
     formats,
     context,
     trainedContext,
     memory: { ...memory, total: memory.weights + memory.activations + memory.cache },
-    chatTemplate: attempt(() => text.template.source) ?? null,
+    chatTemplate: encoder ? null : attempt(() => text.template.source) ?? null,
     problems,
     ...byteModelSizes(model),
+    ...encoder &&
+      { yields: encoder.scoresPairs ? "a score" : `${program.result.width} dimensions` },
   };
 }

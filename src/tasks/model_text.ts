@@ -1,8 +1,10 @@
 import { TroodonError } from "../errors.ts";
-import type { ByteCheckpoint, Checkpoint } from "../formats/types.ts";
+import type { AnyCheckpoint } from "../formats/types.ts";
+import { wordPieceVocabulary } from "../hub/bundled.ts";
 import { type ChatTemplate, parseChatTemplate } from "../text/chat.ts";
 import { loadChatTemplate, loadTokenizer } from "../text/load.ts";
 import type { Tokenizer } from "../text/tokenizer.ts";
+import { uncasedWordPiece } from "../text/wordpiece.ts";
 
 type Outcome<T> = PromiseSettledResult<T | undefined>;
 
@@ -10,6 +12,11 @@ function required<T>(outcome: Outcome<T>, whyMissing: string): T {
   if (outcome.status === "rejected") throw outcome.reason;
   if (outcome.value === undefined) throw new TroodonError("unsupported", whyMissing);
   return outcome.value;
+}
+
+async function ternlightTokenizer(vocabulary: number): Promise<Tokenizer | undefined> {
+  const entries = await wordPieceVocabulary();
+  return entries.length === vocabulary ? uncasedWordPiece(entries) : undefined;
 }
 
 /**
@@ -33,9 +40,13 @@ export class ModelText {
 
   static async load(
     name: string,
-    checkpoint: Checkpoint | ByteCheckpoint,
+    checkpoint: AnyCheckpoint,
     template?: string,
   ): Promise<ModelText> {
+    if (checkpoint.format === "ternlight") {
+      const tokenizer = ternlightTokenizer(checkpoint.config.vocabulary);
+      return new ModelText(name, ...await Promise.allSettled([tokenizer, undefined]));
+    }
     const outcomes = await Promise.allSettled([
       Promise.try(() => loadTokenizer(checkpoint)),
       template === undefined ? loadChatTemplate(checkpoint) : parseChatTemplate(template),

@@ -1,9 +1,12 @@
 import { ENCODED_FORMATS, ISAS, MAX_THREADS } from "../backend/cpu/device.ts";
 import { TroodonError } from "../errors.ts";
 import { openCheckpoint } from "../formats/checkpoint.ts";
-import { type ByteCheckpoint, type Checkpoint, isByteCheckpoint } from "../formats/types.ts";
+import { OpenFile, statIfPresent } from "../formats/files.ts";
+import { isWasm, ternlightInWasm } from "../formats/ternlight.ts";
+import { type AnyCheckpoint, isByteCheckpoint } from "../formats/types.ts";
 import type { CacheType } from "../graph/executor.ts";
 import type { StepLimits } from "../graph/memory_plan.ts";
+import { unpack } from "../hub/bundled.ts";
 import { resolveModel } from "../hub/resolve.ts";
 import { type TracedModel, type TracedTokenModel, traceModel } from "../models/architectures.ts";
 import { badArgument, checkChoice, checkOptions, checkWhole } from "./checks.ts";
@@ -12,6 +15,8 @@ import type { LoadOptions } from "./types.ts";
 export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 /** What `run` continues text with. It is bundled. */
 export const DEFAULT_BYTE_MODEL = "bytegpt-demo";
+export const DEFAULT_EMBEDDER = "ternary-mini";
+export const DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2";
 const DEFAULT_BATCH = 256;
 /** Each output row holds a whole vocabulary of logits. It also bounds the sequences in a step. */
 const MOST_OUTPUTS = 64;
@@ -29,6 +34,10 @@ interface Sizing {
 export type OpenModel = TracedModel & Sizing;
 /** One from GGUF or safetensors. */
 export type OpenTokenModel = TracedTokenModel & Sizing;
+
+export function vocabularyOf({ graph }: OpenModel): number {
+  return graph.encoder?.vocabulary ?? graph.logits.width;
+}
 
 function checkLoadOptions(options: LoadOptions): void {
   checkOptions(options);
@@ -55,11 +64,14 @@ function checkLoadOptions(options: LoadOptions): void {
 export async function findCheckpoint(
   name: string = DEFAULT_MODEL,
   options: LoadOptions = {},
-): Promise<Checkpoint | ByteCheckpoint> {
+): Promise<AnyCheckpoint> {
   if (typeof name !== "string" || name === "") {
     throw badArgument("the model name", name, "a file, a folder or a hub name such as owner/name");
   }
-  return openCheckpoint(await resolveModel(name, options), options);
+  const path = await resolveModel(name, options);
+  using file = statIfPresent(path)?.isFile ? OpenFile.open(path) : undefined;
+  const inside = file && isWasm(file) && await unpack("ternlight", ternlightInWasm(path).slice());
+  return openCheckpoint(inside || path, options);
 }
 
 /** Without a name it opens the default model, to be converted to q8_0. */

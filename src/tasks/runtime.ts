@@ -12,7 +12,7 @@ import { describeBytes } from "../units.ts";
 import { BYTE_TOKENIZER } from "../text/byte_tokenizer.ts";
 import { checkedIds, checkSlotControls } from "./checks.ts";
 import { ModelText } from "./model_text.ts";
-import { type OpenModel, openModel } from "./open_model.ts";
+import { type OpenModel, openModel, vocabularyOf } from "./open_model.ts";
 import type { CallOptions, Input, LoadOptions, ModelInfo } from "./types.ts";
 
 const PROMPT_CACHE_BYTES = 256 << 20;
@@ -36,6 +36,17 @@ export function cacheBudget(model: OpenModel, available: number): number {
       `(${describeBytes(weights)} of weights and ${describeBytes(working)} to work in), but only ` +
       `${describeBytes(available)} is available; free some, or use a smaller or quantized model`,
   );
+}
+
+/** What a model is loaded for. Every model can be tapped. */
+export type Use = "generate" | "encode" | "tap";
+
+function checkUse({ name, graph: { encoder } }: OpenModel, use: Use): void {
+  if (use !== (encoder ? "generate" : "encode")) return;
+  const why = encoder
+    ? "it is an encoder; use it with loadEmbedder, or with embed, search or rerank"
+    : "it generates text; use it with loadModel, or with chat, run or tap";
+  throw new TroodonError("unsupported", `Cannot ${use} text with "${name}": ${why}`);
 }
 
 // Frees the native side of a runtime that was dropped without being disposed. A running step keeps
@@ -69,9 +80,9 @@ export class Runtime {
     readonly cacheBytes: number,
     promptCacheBytes: number,
   ) {
-    const { name, family, program, context, graph } = model;
+    const { name, family, context, graph } = model;
     const { isa, threads } = device;
-    const what = { architecture: family, vocabulary: program.result.width };
+    const what = { architecture: family, vocabulary: vocabularyOf(model) };
     this.info = Object.freeze({ name, ...what, context, device: "cpu", isa, threads });
     this.graph = graph;
     this.isByteModel = graph.window !== undefined;
@@ -83,8 +94,13 @@ export class Runtime {
     abandoned.register(this.engine, this.#free);
   }
 
-  static async load(name: string | undefined, options: LoadOptions = {}): Promise<Runtime> {
+  static async load(
+    name: string | undefined,
+    options: LoadOptions = {},
+    use: Use = "generate",
+  ): Promise<Runtime> {
     const model = await openModel(name, options);
+    checkUse(model, use);
     const device = await CpuDevice.open(options);
     try {
       const cacheBytes = cacheBudget(model, device.availableMemory());

@@ -13,13 +13,17 @@ import type { Input, Tap, TapOptions } from "./types.ts";
 const programs = new WeakMap<Tensor, Program>();
 
 function tensorAt(
-  { hidden, logits, baseLogits, layers }: ModelGraph,
+  { hidden, logits, baseLogits, layers, encoder }: ModelGraph,
   at: TapOptions["at"],
 ): Tensor {
   if (at === undefined || at === "hidden") return hidden;
-  if (at === "logits") return baseLogits ?? logits;
-  if (Number.isInteger(at) && layers[at]) return layers[at];
-  throw badArgument("the tap", at, `hidden, logits or a layer from 0 to ${layers.length - 1}`);
+  if (at === "logits" && !encoder) return baseLogits ?? logits;
+  if (typeof at === "number" && layers[at]) return layers[at];
+  throw badArgument(
+    "the tap",
+    at,
+    `hidden${encoder ? "" : ", logits"} or a layer from 0 to ${layers.length - 1}`,
+  );
 }
 
 /** Runs the model as far as one of its tensors, and returns that for every token. */
@@ -32,7 +36,7 @@ export async function tap(runtime: Runtime, input: Input, options: TapOptions): 
   const prompt = runtime.fitting(
     runtime.encode(input),
     0,
-    wholeSequences ? MOST_CONTEXT : info.context,
+    wholeSequences && !graph.encoder ? MOST_CONTEXT : info.context,
   );
   const call = runtime.callOf(options);
   const [rows, { width }] = [prompt.length, tensor];

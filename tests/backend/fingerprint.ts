@@ -32,7 +32,7 @@ async function hashOfModel(device, name, quantize) {
 }
 
 export async function fingerprint(device) {
-  await device.formatTables(WEIGHT_FORMATS);
+  await device.formatTables([...WEIGHT_FORMATS, "ternary"]);
   const hashes = {};
   for (const opCase of OP_CASES) hashes[opCase.name] = await runCase(device, opCase);
   for (const [name, quantize] of MODELS) hashes[name] = await hashOfModel(device, name, quantize);

@@ -121,17 +121,43 @@ function conversionCase(from, format, transposed) {
   };
 }
 
-function int4Case(format, depth) {
+function coded(w, coding, format, columns, depth) {
+  const bytes = Uint8Array.from({ length: columns * depth }, () => 256 * w.random.next());
+  const { sources: [source], ...matrix } = w.stored(format, columns, depth, bytes);
+  return { ...matrix, sources: [{ ...source, coding }] };
+}
+
+function codedCase(coding, format, depth) {
   return {
-    name: `int4 rows of ${depth} as ${format}`,
+    name: `${coding} of ${depth} as ${format}`,
     steps: [[1], [7], [24]],
     build(w) {
-      const bytes = Uint8Array.from(
-        { length: Math.ceil(83 * depth / 2) },
-        () => 256 * w.random.next(),
-      );
-      const matrix = { ...w.stored("int4_rows", 83, depth, bytes), format };
-      return ops.linear(input(w, depth), { matrix, scale: w.vector(83), bias: w.vector(83) });
+      const own = format === "ternary" ? { divisor: 0.75 } : { scale: w.vector(83) };
+      const weights = { matrix: coded(w, coding, format, 83, depth), bias: w.vector(83), ...own };
+      // Whole numbers up to 256 make ties, and rows whose peak is 128 or -128.
+      const values = w.values(TOKENS * depth, 300).map((x) => Math.max(-256, Math.min(256, x | 0)));
+      return ops.linear(given(w, depth, values), weights);
+    },
+  };
+}
+
+function codedTableCase(coding, format) {
+  return {
+    name: `a table of ${coding}`,
+    steps: [[TOKENS]],
+    build: (w) => ops.embedTokens(coded(w, coding, format, 70, 140), w.vector(70)),
+  };
+}
+
+function encoderCase(pooling, heads, headWidth, longest) {
+  return {
+    name: `attention to all with ${heads} heads of ${headWidth}, and ${pooling} pooling`,
+    steps: [[3], [longest, 17, 4]],
+    settings: { outputs: 1, secondFrom: 2, poolFrom: 1 },
+    build(w) {
+      const [q, k, v] = [0, 1, 2].map(() => input(w, heads * headWidth, 2));
+      const typed = ops.add(v, ops.embedTypes(w.matrix("f32", 2, v.width)));
+      return ops.tanh(ops.pool(ops.attendAll(q, k, typed, headWidth), pooling));
     },
   };
 }
@@ -180,9 +206,18 @@ export const OP_CASES = [
       return ops.add(ops.mul(ops.scale(ops.silu(input(w, 101)), 0.3), input(w, 101)), positions);
     },
   },
-  int4Case("int4_rows", 3),
-  int4Case("int4_rows", 333),
-  int4Case("q4_0", 96),
+  codedCase("int4_rows", "int4", 3),
+  codedCase("int4_rows", "int4", 333),
+  codedCase("int4_rows", "q4_0", 96),
+  codedCase("ternary_rows", "ternary", 20),
+  codedCase("ternary_rows", "ternary", 1028),
+  codedTableCase("signed_int4_rows", "q4_0"),
+  codedTableCase("int8_rows", "q8_0"),
+  codedTableCase("ternary_rows", "ternary"),
+  encoderCase("mean", 1, 32, 270),
+  encoderCase("max", 3, 5, 65),
+  encoderCase("first", 2, 16, 30),
+  encoderCase("last", 2, 16, 30),
   sequenceCase("taps", (x) => ops.taps(ops.taps(x, 3, 4), 1)),
   sequenceCase(
     "a norm over the sequence",

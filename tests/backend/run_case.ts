@@ -9,7 +9,7 @@ import { RandomWeights } from "./random_weights.ts";
 const LIMITS = { rows: 300, outputs: 300 };
 
 /** Yields the segments of each step, with pages from the executor. */
-function* segmentsOf({ steps, position = 0 }, executor) {
+function* segmentsOf({ steps, position = 0, settings }, executor) {
   const sequences = [];
   for (const lengths of steps) {
     if (executor.program.wholeSequences) sequences.length = 0;
@@ -21,7 +21,9 @@ function* segmentsOf({ steps, position = 0 }, executor) {
         while (pages.length * PAGE_TOKENS < own.position) pages.push(executor.createPage(table));
       });
       const tokens = Array.from({ length }, (_, i) => (first + i + 7 * index) % TOKENS);
-      return length ? [{ tokens, position: first, pages: own.pages, outputs: length }] : [];
+      return length
+        ? [{ tokens, position: first, pages: own.pages, outputs: length, ...settings }]
+        : [];
     });
   }
 }
@@ -35,6 +37,9 @@ export async function runCase(device, opCase, compare) {
   const program = compile(opCase.build(weights));
   const cacheType = opCase.cacheType ?? "f16";
   const keep = program.instructions.flatMap(({ results }) => results);
+  const onOutputs = new Set(
+    program.instructions.flatMap((one) => one.onOutputs ? one.results : []),
+  );
   const executor = await CpuExecutor.load(device, program, { limits: LIMITS, cacheType, keep });
   const interpreter = new Interpreter(program, LIMITS, cacheType);
   const referenceSteps = segmentsOf(opCase, interpreter);
@@ -42,12 +47,13 @@ export async function runCase(device, opCase, compare) {
   try {
     for (const segments of segmentsOf(opCase, executor)) {
       await executor.run(segments);
-      const count = stepRows(segments).tokens.length;
+      const { tokens, outputs } = stepRows(segments);
+      const count = (tensor) => (onOutputs.has(tensor) ? outputs : tokens).length;
       const rowsOf = (tensor) =>
-        Array.from({ length: count }, (_, row) => [
+        Array.from({ length: count(tensor) }, (_, row) => [
           ...executor.view(tensor, row + 1).subarray(row * tensor.width),
         ]);
-      for (const tensor of keep) hash.update(executor.view(tensor, count).slice());
+      for (const tensor of keep) hash.update(executor.view(tensor, count(tensor)).slice());
       if (!compare) continue;
       const reference = referenceSteps.next().value;
       for (const instruction of program.instructions) {
@@ -60,7 +66,7 @@ export async function runCase(device, opCase, compare) {
           compare(
             rowsOf(result).flat(),
             expected[i].flat(),
-            `${instruction.op.kind}, ${count} rows`,
+            `${instruction.op.kind}, ${tokens.length} rows`,
           )
         );
       }

@@ -90,7 +90,7 @@ Deno.test("inspect, tokenize and bench know byte models, and quantize refuses th
   await assertFails(
     ["quantize", ...MODEL, "-o", `${folder.path}/a.gguf`],
     1,
-    /cannot hold a byte model/,
+    /not byte models/,
   );
 });
 

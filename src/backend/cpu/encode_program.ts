@@ -38,7 +38,12 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
   const halfOfSecond = (inputs[1]?.width ?? 2) / 2;
   switch (op.kind) {
     case "gather":
-      return heap.struct(c.GATHER, { ...op, table: at.weights.matrix(op.table), out });
+      return heap.struct(c.GATHER, {
+        table: at.weights.matrix(op.table),
+        scale: vector(op.scale),
+        index: c.INDEX[op.index],
+        out,
+      });
     case "pick":
     case "softmax":
     case "running_mean":
@@ -51,16 +56,23 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
       const inWidth = inputs[0].width;
       return heap.struct(c.TAPS, { ...common, ...op, inWidth, count: width / inWidth });
     }
+    case "attend_all": {
+      const [[keys, values], heads] = [rest, width / op.headWidth];
+      return heap.struct(c.ATTEND_ALL, { ...op, queries: first, keys, values, out, heads });
+    }
+    case "pool":
+      return heap.struct(c.POOL_ROWS, { ...common, pooling: c.POOLING[op.pooling] });
     case "slots": {
       const [writes, reads, order] = rest;
       const count = inputs[1].width;
       return heap.struct(c.SLOTS, { ...common, values: first, writes, reads, order, count });
     }
     case "matmul": {
-      const targets = op.targets.map(({ matrix, scale, bias }, i) => ({
+      const targets = op.targets.map(({ matrix, scale, bias, divisor = 1 }, i) => ({
         matrix: at.weights.matrix(matrix),
         scale: vector(scale),
         bias: vector(bias),
+        divisor,
         out: at.tensor(results[i]),
       }));
       return heap.struct(c.MATMUL, {

@@ -12,6 +12,17 @@ import { NativeMemory } from "./native_memory.ts";
 import { StructHeap } from "./struct_heap.ts";
 import { CpuWeights, type LoadWeightsOptions } from "./weights.ts";
 
+/** Multiply-adds that take well under a millisecond, which is little more than waking a thread. */
+const BRIEF_PRODUCTS = 64e6;
+/** With fewer rows, reading the weights takes the time. */
+const ROWS_AS_SLOW_AS_ONE = 16;
+const MOST_BLOCKED_MILLISECONDS = 4;
+
+function productsPerRow({ instructions }: Program): number {
+  return instructions.flatMap(({ op }) => op.kind === "matmul" ? op.targets : [])
+    .reduce((sum, { matrix }) => sum + matrix.columns * matrix.depth * matrix.sources.length, 0);
+}
+
 export interface ExecutorOptions extends LoadWeightsOptions {
   readonly limits: StepLimits;
   readonly cacheType: CacheType;
@@ -31,7 +42,9 @@ export class CpuExecutor implements Executor {
   readonly #owned = new Set<{ free(): void }>();
   readonly #activations: NativeMemory;
   readonly #ops: bigint;
+  readonly #productsPerRow: number;
   #stopper = new AbortController();
+  #blockedMilliseconds = 0;
 
   private constructor(
     device: CpuDevice,
@@ -43,6 +56,7 @@ export class CpuExecutor implements Executor {
     this.#weights = weights;
     this.#cacheType = cacheType;
     this.limits = limits;
+    this.#productsPerRow = productsPerRow(program);
     this.pageBytes = pageBytes(program, cacheType);
     this.#plan = planMemory(program, limits, keep);
     this.#stepHeap = this.#own(new StructHeap(device.core));
@@ -91,7 +105,7 @@ export class CpuExecutor implements Executor {
   }
 
   async run(segments: readonly Segment[]): Promise<Float32Array | undefined> {
-    const { tokens, positions, outputs } = stepRows(segments);
+    const { tokens, positions, types, outputs } = stepRows(segments);
     if (tokens.length > this.limits.rows || outputs.length > this.limits.outputs) {
       throw new TroodonError(
         "invalid_argument",
@@ -101,7 +115,7 @@ export class CpuExecutor implements Executor {
     }
     const heap = this.#stepHeap;
     heap.reset();
-    const table = segments.map(({ tokens, position, pages, controls }) => {
+    const table = segments.map(({ tokens, position, pages, controls, poolFrom = 0 }) => {
       const pageCount = pages[0]?.length ?? 0;
       const addresses = new BigUint64Array(this.pageBytes.length * pageCount);
       pages.forEach((list, table) =>
@@ -113,7 +127,14 @@ export class CpuExecutor implements Executor {
         controls: controls && heap.copy(controls),
         controlCount: controls?.length ?? 0,
       };
-      return { ...own, pages: heap.copy(addresses), pageCount, position, length: tokens.length };
+      return {
+        ...own,
+        poolFrom,
+        pages: heap.copy(addresses),
+        pageCount,
+        position,
+        length: tokens.length,
+      };
     });
     const step = heap.struct(STEP, {
       ops: this.#ops,
@@ -122,15 +143,14 @@ export class CpuExecutor implements Executor {
       segmentCount: table.length,
       tokens: heap.copy(Int32Array.from(tokens)),
       positions: heap.copy(Int32Array.from(positions)),
+      types: heap.copy(Int32Array.from(types)),
       rows: tokens.length,
       outputs: heap.copy(Int32Array.from(outputs)),
       outputCount: outputs.length,
     });
     if (this.#stopper.signal.aborted) this.#stopper = new AbortController();
-    const finished = await this.#device.call(
-      (engine) => this.#device.core.trd_run(engine, Deno.UnsafePointer.create(step)),
-      this.#stopper.signal,
-    );
+    const start = (engine: Deno.PointerObject) => this.#start(engine, step, tokens.length);
+    const finished = await this.#device.call(start, this.#stopper.signal);
     return finished ? this.view(this.program.result, outputs.length) : undefined;
   }
 
@@ -147,6 +167,20 @@ export class CpuExecutor implements Executor {
   dispose(): void {
     for (const memory of this.#owned) memory.free();
     this.#owned.clear();
+  }
+
+  /** Brief steps block. Every so often one does not, so that the event loop has its turn. */
+  async #start(engine: Deno.PointerObject, step: bigint, rows: number): Promise<number> {
+    const [{ core }, pointer] = [this.#device, Deno.UnsafePointer.create(step)];
+    const isBrief = this.#productsPerRow * Math.max(rows, ROWS_AS_SLOW_AS_ONE) <= BRIEF_PRODUCTS;
+    if (!isBrief || this.#blockedMilliseconds > MOST_BLOCKED_MILLISECONDS) {
+      this.#blockedMilliseconds = 0;
+      return await core.trd_run(engine, pointer);
+    }
+    const began = performance.now();
+    const status = core.trd_run_brief(engine, pointer);
+    this.#blockedMilliseconds += performance.now() - began;
+    return status;
   }
 
   #own<T extends { free(): void }>(memory: T): T {

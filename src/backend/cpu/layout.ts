@@ -1,6 +1,6 @@
 // Sizes in native memory, as ffi/layout.h lays things out. None of this needs the library.
 import { LIMIT } from "../../../ffi/bindings.ts";
-import { rowBytes } from "../../formats/block_formats.ts";
+import { BLOCK_FORMATS, rowBytes } from "../../formats/block_formats.ts";
 import { type CacheType, PAGE_TOKENS } from "../../graph/executor.ts";
 import { planMemory, type StepLimits } from "../../graph/memory_plan.ts";
 import type { Program } from "../../graph/program.ts";
@@ -16,7 +16,9 @@ function sum(values: readonly number[]): number {
 
 /** Bytes of one column in memory. */
 export function columnBytes(format: WeightFormat, depth: number): number {
-  return format === "int4_rows" ? rowBytes("q4_0", roundUp(depth, 32)) : rowBytes(format, depth);
+  if (format === "ternary") return roundUp(depth, 128) / 4;
+  const blocks = format === "int4" ? "q4_0" : format;
+  return rowBytes(blocks, roundUp(depth, BLOCK_FORMATS[blocks].weights));
 }
 
 /** Bytes of one expert's panels. */

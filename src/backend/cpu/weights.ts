@@ -1,4 +1,4 @@
-import { FORMAT, MATRIX, SOURCE } from "../../../ffi/bindings.ts";
+import { CODING, FORMAT, MATRIX, SOURCE } from "../../../ffi/bindings.ts";
 import { throwIfAborted } from "../../errors.ts";
 import type { Program } from "../../graph/program.ts";
 import type { Matrix, Vector } from "../../graph/tensor.ts";
@@ -53,9 +53,15 @@ export class CpuWeights {
       const shape = { format: FORMAT[matrix.format], columns, depth };
       const fields = { ...shape, panels, experts, kernels: tables.get(matrix.format) };
       this.#addresses.set(matrix, this.#heap.struct(MATRIX, fields));
-      for (const { path, offset, format, transposedStride = 0 } of matrix.sources) {
+      for (const { path, offset, format, transposedStride = 0, coding } of matrix.sources) {
         const stored = { file: paths.indexOf(path), offset, storedFormat: FORMAT[format] };
-        sources.push({ ...shape, ...stored, transposedStride, panels });
+        sources.push({
+          ...shape,
+          ...stored,
+          transposedStride,
+          panels,
+          coding: CODING[coding ?? "none"],
+        });
         panels += BigInt(expertBytes(matrix));
         total += columns * columnBytes(format, depth);
       }

@@ -96,8 +96,9 @@ export async function quantize(
 ): Promise<Quantized> {
   checkOutput(output);
   const model = await openModel(name, options);
-  if (!model.source) {
-    const why = "GGUF cannot hold a byte model; use --quantize q8_0 when you run it instead";
+  if (!model.source || model.graph.encoder) {
+    const why =
+      "only models that generate tokens can be written, not byte models or encoders; use --quantize q8_0 when you run it instead";
     throw new TroodonError("unsupported", `Cannot quantize "${model.name}": ${why}`);
   }
   checkNotInput(output, model);
