@@ -33,6 +33,7 @@ export class AddedTokens {
 
   /** Cuts text into ids and the text between. A control token counts only where `own` has it too. */
   split(text: string, own = ""): (string | number)[] {
+    if (this.#byText.size === 0) return text ? [text] : [];
     const parts: (string | number)[] = [];
     let done = 0;
     for (let at = 0; at < text.length;) {

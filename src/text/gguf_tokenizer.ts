@@ -16,6 +16,13 @@ import {
   unsupported,
   Vocabulary,
 } from "./vocabulary.ts";
+import {
+  BERT_TOKENS,
+  bertNormalizer,
+  CONTINUATION,
+  splitBertWords,
+  wordPieceEncoder,
+} from "./wordpiece.ts";
 
 /** The stages that depend on `tokenizer.ggml.model`. */
 interface Family extends Pick<TokenizerParts, "normalize" | "split" | "encodeWord" | "addsSpace"> {
@@ -25,7 +32,7 @@ interface Family extends Pick<TokenizerParts, "normalize" | "split" | "encodeWor
 type ReadFamily = (fields: Fields, vocabulary: Vocabulary, unknown?: number) => Family;
 
 const FAMILIES = new Map<string, ReadFamily>([
-  ["gpt2", byteLevel],
+  ["gpt2", byteLevelBpe],
   ["llama", sentencePiece],
   ["gemma4", gemma4],
 ]);
@@ -39,14 +46,15 @@ export function ggufTokenizer({ path, metadata }: GgufCheckpoint): Tokenizer | u
   const fields = new Fields(path, Object.fromEntries(entries), PREFIX);
   const model = fields.optional("model", "string") ?? "none";
   if (model === "none" || model === "no_vocab") return undefined;
+  if (model === "bert") return bertTokenizer(fields);
   const readFamily = FAMILIES.get(model);
   if (!readFamily) {
-    const feature = `${PREFIX}model ${shown(model)}${model === "bert" ? " (WordPiece)" : ""}`;
-    throw unsupported(path, feature, `one of ${[...FAMILIES.keys()].join(", ")}`);
+    const known = [...FAMILIES.keys(), "bert"].join(", ");
+    throw unsupported(path, `${PREFIX}model ${shown(model)}`, `one of ${known}`);
   }
 
-  const vocabulary = readVocabulary(fields, model === "gpt2");
-  const { pieces } = vocabulary;
+  const byteLevel = model === "gpt2", { pieces, kinds } = readPieces(fields, byteLevel);
+  const vocabulary = new Vocabulary(path, pieces, kinds, byteLevel);
   const id = (name: string) => specialId(fields, name, pieces.length);
   const named = { unk: id("unknown"), bos: id("bos"), eos: id("eos"), pad: id("padding") };
   const { unk, bos, eos } = named;
@@ -77,6 +85,45 @@ export function ggufTokenizer({ path, metadata }: GgufCheckpoint): Tokenizer | u
   });
 }
 
+/** BERT's CLS and SEP have keys of their own, and always frame a text. */
+function bertTokenizer(fields: Fields): Tokenizer {
+  const { pieces: stored, kinds } = readPieces(fields, false);
+  // The converter marks the pieces that begin a word, not those that continue one.
+  const pieces = stored.map((piece, id) => {
+    if (piece.length > 1 && piece[0] === SPACE_MARK) return piece.slice(1);
+    return kinds[id] !== Kind.normal || /^\[.+\]$/.test(piece) ? piece : CONTINUATION + piece;
+  });
+  const vocabulary = new Vocabulary(fields.path, pieces, kinds, false, CONTINUATION);
+  const id = (text: string, ...names: string[]) => {
+    const declared = names.map((name) => specialId(fields, name, pieces.length));
+    const found = declared.find((id) => id !== undefined) ?? vocabulary.table.find(text);
+    if (found < 0) throw fields.wrong(`${names[0]}_token_id`, "an id");
+    return found;
+  };
+  const unknown = id(BERT_TOKENS.unk_token, "unknown");
+  const bos = id(BERT_TOKENS.cls_token, "cls", "bos");
+  const eos = id(BERT_TOKENS.sep_token, "seperator", "eos"); // GGUF's spelling.
+  const standard = Object.values(BERT_TOKENS).map((text) => vocabulary.table.find(text));
+  markControls(vocabulary, [unknown, bos, eos, ...standard]);
+  return createTokenizer({
+    vocabulary,
+    added: addedTokens(vocabulary, false).map((token) => ({ ...token, normalized: true })),
+    normalize: bertNormalizer({
+      lowers: fields.optional("normalizer.lowercase", "boolean"),
+      stripsAccents: fields.optional("normalizer.strip_accents", "boolean"),
+    }),
+    split: splitBertWords,
+    encodeWord: wordPieceEncoder(vocabulary, unknown),
+    prefix: [bos],
+    suffix: [eos],
+    bos,
+    eos,
+    endIds: [eos],
+    addsSpace: true,
+    namedTokens: { unk_token: pieces[unknown], cls_token: pieces[bos], sep_token: pieces[eos] },
+  });
+}
+
 const SENTENCEPIECE_IDS: Readonly<Record<string, number>> = { unknown: 0, bos: 1, eos: 2 };
 
 function specialId(fields: Fields, name: string, size: number): number | undefined {
@@ -89,7 +136,7 @@ function specialId(fields: Fields, name: string, size: number): number | undefin
   return id === -1 || id === 0xffffffff ? undefined : fields.id(key, size);
 }
 
-function readVocabulary(fields: Fields, byteLevel: boolean): Vocabulary {
+function readPieces(fields: Fields, byteLevel: boolean): Pick<Vocabulary, "pieces" | "kinds"> {
   const tokens = fields.required("tokens", "list");
   if (tokens.length === 0 || tokens.some((token) => typeof token !== "string")) {
     throw fields.wrong("tokens", "a list of strings");
@@ -104,7 +151,7 @@ function readVocabulary(fields: Fields, byteLevel: boolean): Vocabulary {
     }
     kinds[id] = !byteLevel && isBytePiece(pieces[id]) ? Kind.byte : kind;
   }
-  return new Vocabulary(fields.path, pieces, kinds, byteLevel);
+  return { pieces, kinds };
 }
 
 function perToken(fields: Fields, key: string, size: number): ArrayLike<number> {
@@ -128,7 +175,7 @@ function addedTokens({ pieces, kinds }: Vocabulary, isPhi3: boolean): AddedToken
   return tokens;
 }
 
-function byteLevel(fields: Fields, vocabulary: Vocabulary): Family {
+function byteLevelBpe(fields: Fields, vocabulary: Vocabulary): Family {
   const name = fields.required("pre", "string");
   const rule = findWordRule(name);
   if (!rule) {

@@ -4,8 +4,9 @@ import { type Fields, isId } from "./fields.ts";
 import { compileOniguruma } from "./oniguruma.ts";
 import { BEHAVIORS, GPT2_WORDS, inSequence, splitAt, type Splitter } from "./split.ts";
 import type { TokenizerParts } from "./tokenizer.ts";
-import { normalizeUnicode } from "./unicode_forms.ts";
+import { lowerEach, normalizeUnicode } from "./unicode_forms.ts";
 import { damaged, shown, SPACE_MARK, unsupported } from "./vocabulary.ts";
+import { bertNormalizer, splitBertWords } from "./wordpiece.ts";
 
 type Normalizer = TokenizerParts["normalize"];
 type Frame = Pick<TokenizerParts, "prefix" | "suffix">;
@@ -16,8 +17,14 @@ const NORMALIZERS: Readers<Normalizer> = {
   NFD: () => (text) => normalizeUnicode(text, "NFD"),
   NFKC: () => (text) => normalizeUnicode(text, "NFKC"),
   NFKD: () => (text) => normalizeUnicode(text, "NFKD"),
-  // Character by character, so a sigma at the end of a word is like any other.
-  Lowercase: () => (text) => text.replaceAll("Σ", "σ").toLowerCase(),
+  Lowercase: () => lowerEach,
+  BertNormalizer: (step) =>
+    bertNormalizer({
+      cleans: step.optional("clean_text", "boolean"),
+      spacesHan: step.optional("handle_chinese_chars", "boolean"),
+      lowers: step.optional("lowercase", "boolean"),
+      stripsAccents: step.optional("strip_accents", "boolean"),
+    }),
   Prepend(step) {
     const prefix = step.required("prepend", "string");
     return (text) => prefix + text;
@@ -32,6 +39,7 @@ const NORMALIZERS: Readers<Normalizer> = {
 const PRE_TOKENIZERS: Readers<Splitter> = {
   Split: (step) =>
     splitAt(readPattern(step), oneOf(step, "behavior", BEHAVIORS), flag(step, "invert")),
+  BertPreTokenizer: () => splitBertWords,
   Digits: (step) => splitAt(flag(step, "individual_digits") ? /\p{N}/gu : /\p{N}+/gu),
   Punctuation: (step) => splitAt(/[\p{P}$+<=>^`|~]/gu, oneOf(step, "behavior", BEHAVIORS)),
   ByteLevel(step) {
@@ -68,7 +76,7 @@ export function readTextStages(
     throw unsupported(file.path, "a pre-tokenizer after ByteLevel", "ByteLevel to come last");
   }
   for (const step of steps(file, "decoder", "decoders")) {
-    const known = ["Metaspace", "Replace", "ByteFallback", "Fuse", "Strip"];
+    const known = ["Metaspace", "Replace", "ByteFallback", "Fuse", "Strip", "WordPiece"];
     oneOf(step, "type", byteLevelAt >= 0 ? ["ByteLevel"] : known);
   }
   return {
@@ -85,12 +93,22 @@ export function readFrame(file: Fields, size: number): Frame {
     read<Frame>(step, {
       ByteLevel: () => ({ prefix: [], suffix: [] }),
       TemplateProcessing: (step) => templateFrame(step, size),
+      BertProcessing: (step) => ({
+        prefix: [pairedId(step, "cls", size)],
+        suffix: [pairedId(step, "sep", size)],
+      }),
     })
   );
   return {
     prefix: frames.toReversed().flatMap((frame) => frame.prefix),
     suffix: frames.flatMap((frame) => frame.suffix),
   };
+}
+
+function pairedId(step: Fields, key: string, size: number): number {
+  const [, id] = step.required(key, "list");
+  if (isId(id, size)) return id;
+  throw step.wrong(key, `a token and its id, below ${size}`);
 }
 
 function templateFrame(step: Fields, size: number): Frame {

@@ -7,6 +7,7 @@ import type { BpeLists } from "./json_scan.ts";
 import { readFrame, readTextStages } from "./json_stages.ts";
 import { createTokenizer, type Tokenizer, type WordEncoder } from "./tokenizer.ts";
 import { damaged, isBytePiece, Kind, shown, unsupported, Vocabulary } from "./vocabulary.ts";
+import { CONTINUATION, wordPieceEncoder } from "./wordpiece.ts";
 
 /** How many ids may lie unused. It keeps a damaged id from claiming gigabytes. */
 const SPARE_IDS = 1 << 16;
@@ -22,13 +23,17 @@ export function jsonTokenizer(
   scanned?: BpeLists,
 ): Tokenizer {
   const model = file.child("model");
-  checkModel(model);
-  const lists = scanned ?? readLists(model);
+  const isWordPiece = readType(model) === "WordPiece";
+  const lists = scanned ?? readLists(model, isWordPiece);
   const { byteLevel, ...stages } = readTextStages(file);
   const namedTokens = readNamedTokens(config);
   const pieces = placePieces(file.path, lists);
   const listed = readAddedTokens(file, config, pieces.length + SPARE_IDS);
-  const vocabulary = readVocabulary(model, pieces, listed, byteLevel);
+  const continuation = isWordPiece
+    ? model.optional("continuing_subword_prefix", "string") ?? CONTINUATION
+    : undefined;
+  const kinds = readKinds(model, pieces, listed);
+  const vocabulary = new Vocabulary(model.path, pieces, kinds, byteLevel, continuation);
 
   const [bos, eos] = ["bos_token", "eos_token"].map((name) => {
     // GPT-2 gives these only as ids, in the model's configuration.
@@ -50,42 +55,51 @@ export function jsonTokenizer(
     return add === undefined ? standard : add ? [id!] : [];
   };
   const prefix = wanted("bos_token", bos, frame.prefix);
+  const suffix = wanted("eos_token", eos, frame.suffix);
+  // Whatever BERT's settings call BOS and EOS, CLS and SEP do their work.
+  const ends = isWordPiece
+    ? { bos: prefix[0], eos: suffix.at(-1) }
+    : { bos: bos ?? prefix[0], eos };
   return createTokenizer({
     ...stages,
+    ...ends,
+    addsSpace: stages.addsSpace || isWordPiece,
     vocabulary,
     added: [...listed.values()],
-    encodeWord: readBpe(model, vocabulary, lists),
+    encodeWord: isWordPiece ? readWordPiece(model, vocabulary) : readBpe(model, vocabulary, lists),
     prefix,
-    suffix: wanted("eos_token", eos, frame.suffix),
-    bos: bos ?? prefix[0],
-    eos,
-    endIds: findEndIds(vocabulary, [eos]),
+    suffix,
+    endIds: findEndIds(vocabulary, [ends.eos]),
     namedTokens,
   });
 }
 
-function checkModel(model: Fields): void {
+function readType(model: Fields): "BPE" | "WordPiece" {
   // Old files, GPT-2's among them, do not name the type.
   const type = model.optional("type", "string") ??
     ("merges" in model.values ? "BPE" : "unk_id" in model.values ? "Unigram" : "WordPiece");
-  if (type !== "BPE") throw unsupported(model.path, `the model type ${shown(type)}`, "BPE");
+  if (type === "WordPiece") return type;
+  if (type !== "BPE") {
+    throw unsupported(model.path, `the model type ${shown(type)}`, "BPE or WordPiece");
+  }
   for (const key of ["dropout", "continuing_subword_prefix", "end_of_word_suffix"]) {
     const value = model.values[key];
     if (value) throw unsupported(model.path, `model.${key} ${shown(value)}`, "none");
   }
+  return type;
 }
 
 /** `bos_token` and its like, each a string or an object with `content`. */
-function readNamedTokens({ values }: Fields): Record<string, string> {
+export function readNamedTokens({ values }: Fields): Record<string, string> {
   const entries = Object.entries(values)
     .map(([name, value]) => [name, (value as { content?: unknown } | null)?.content ?? value])
     .filter(([name, text]) => /_token$/.test(name as string) && typeof text === "string" && text);
   return Object.fromEntries(entries);
 }
 
-function readLists(model: Fields): BpeLists {
+function readLists(model: Fields, isWordPiece: boolean): BpeLists {
   const vocab = model.required("vocab", "object");
-  const merges = model.required("merges", "list")
+  const merges = (isWordPiece ? [] : model.required("merges", "list"))
     .map((merge) => Array.isArray(merge) && merge.length === 2 ? merge.join(" ") : merge);
   return { texts: Object.keys(vocab), ids: Object.values(vocab), merges };
 }
@@ -137,25 +151,37 @@ function readAddedTokens(file: Fields, config: Fields, idLimit: number): Map<num
   return tokens;
 }
 
-function readVocabulary(
+/** Puts the added tokens among the pieces, and says what each piece is for. */
+function readKinds(
   model: Fields,
   pieces: string[],
   added: ReadonlyMap<number, AddedToken>,
-  byteLevel: boolean,
-): Vocabulary {
+): Uint8Array {
   for (const { id, text } of added.values()) setPiece(pieces, id, text);
   const kinds = new Uint8Array(pieces.length).fill(Kind.normal);
   for (const { id, control } of added.values()) kinds[id] = control ? Kind.control : Kind.added;
   if (model.optional("byte_fallback", "boolean")) {
     for (let id = 0; id < pieces.length; id++) if (isBytePiece(pieces[id])) kinds[id] = Kind.byte;
   }
-  return new Vocabulary(model.path, pieces, kinds, byteLevel);
+  return kinds;
+}
+
+function readUnknown(model: Fields, vocabulary: Vocabulary): number | undefined {
+  const text = model.optional("unk_token", "string");
+  const id = text ? vocabulary.table.find(text) : undefined;
+  if (id === -1) throw model.wrong("unk_token", "a token of the vocabulary");
+  return id;
+}
+
+function readWordPiece(model: Fields, vocabulary: Vocabulary): WordEncoder {
+  const unknown = readUnknown(model, vocabulary);
+  if (unknown === undefined) throw model.wrong("unk_token", "a token of the vocabulary");
+  const longestWord = model.optional("max_input_chars_per_word", "number");
+  return wordPieceEncoder(vocabulary, unknown, longestWord);
 }
 
 function readBpe(model: Fields, vocabulary: Vocabulary, { merges }: BpeLists): WordEncoder {
-  const unknownText = model.optional("unk_token", "string");
-  const unknown = unknownText ? vocabulary.table.find(unknownText) : undefined;
-  if (unknown === -1) throw model.wrong("unk_token", "a token of the vocabulary");
+  const unknown = readUnknown(model, vocabulary);
   const ignoresMerges = model.optional("ignore_merges", "boolean") ?? false;
   return bpeEncoder(vocabulary, {
     rank: rankByMerges(vocabulary, merges),

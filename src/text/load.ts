@@ -9,6 +9,7 @@ import { ggufTokenizer } from "./gguf_tokenizer.ts";
 import { scanTokenizerJson } from "./json_scan.ts";
 import { jsonTokenizer } from "./json_tokenizer.ts";
 import type { Tokenizer } from "./tokenizer.ts";
+import { isBertConfig, vocabTxtTokenizer } from "./vocab_txt.ts";
 
 /** Several times the largest tokenizer.json in use. */
 const MAX_BYTES = 2 ** 28;
@@ -25,25 +26,32 @@ export function loadTokenizer(checkpoint: Checkpoint | ByteCheckpoint): Tokenize
   const folder = checkpoint.path;
   const path = `${folder}/tokenizer.json`;
   const bytes = readIfPresent(path);
-  if (!bytes) return refuseOlderFiles(folder);
+  if (!bytes) return fromOlderFiles(folder);
   const scanned = scanTokenizerJson(bytes);
   const file = scanned?.rest ?? readJsonFile(path) ?? {};
-  const configPath = `${folder}/tokenizer_config.json`;
-  const config = {
-    ...readJsonFile(`${folder}/special_tokens_map.json`),
-    ...readJsonFile(configPath),
-  };
   return jsonTokenizer(
     new Fields(path, file),
-    new Fields(configPath, config),
+    readConfig(folder),
     checkpoint.config,
     scanned?.lists,
   );
 }
 
-function refuseOlderFiles(folder: string): undefined {
+function readConfig(folder: string): Fields {
+  const path = `${folder}/tokenizer_config.json`;
+  return new Fields(path, {
+    ...readJsonFile(`${folder}/special_tokens_map.json`),
+    ...readJsonFile(path),
+  });
+}
+
+function fromOlderFiles(folder: string): Tokenizer | undefined {
   const found = OLDER_FILES.filter((name) => statIfPresent(`${folder}/${name}`));
   if (found.length === 0) return undefined;
+  if (found.join() === "vocab.txt") {
+    const config = readConfig(folder);
+    if (isBertConfig(config)) return vocabTxtTokenizer(folder, config);
+  }
   throw new TroodonError(
     "unsupported",
     `Cannot use the tokenizer of "${folder}": it has ${found.join(" and ")} but no ` +

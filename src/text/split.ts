@@ -42,6 +42,7 @@ export function splitAt(
 
 /** Applies each splitter to the words of the one before. */
 export function inSequence(splitters: readonly Splitter[]): Splitter {
+  if (splitters.length === 1) return splitters[0];
   return (text, startsText) => {
     let words = [text];
     for (const split of splitters) {

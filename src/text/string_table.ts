@@ -21,14 +21,17 @@ export class StringTable {
     for (let index = 0; index < codes.length; index++) this.#add(index, codes[index]);
   }
 
-  /** The index of `text.slice(start, end)`, or -1. */
-  find(text: string, start = 0, end: number = text.length): number {
-    const code = hash(SEED, text, start, end);
+  /** The index of `prefix + text.slice(start, end)`, or -1. */
+  find(text: string, start = 0, end: number = text.length, prefix = ""): number {
+    const code = hash(hash(SEED, prefix, 0, prefix.length), text, start, end);
     for (let slot = this.#seek(code, code);; slot = this.#seek(code, slot + 1)) {
       const index = this.#indexAt(slot);
       if (index < 0) return -1;
       const found = this.#strings[index];
-      if (found.length === end - start && holds(found, 0, text, start, end)) return index;
+      if (
+        found.length === prefix.length + end - start && holds(found, 0, prefix, 0, prefix.length) &&
+        holds(found, prefix.length, text, start, end)
+      ) return index;
     }
   }
 

@@ -19,10 +19,10 @@ export interface Tokenizer {
   /** Spellings by the names that chat templates use: `bos_token`, `eos_token`, … */
   readonly namedTokens: Readonly<Record<string, string>>;
   /**
-   * Encodes plain text: what spells a control token stays text. Unless `addSpecial` is false, BOS
-   * and EOS are added as the model asks.
+   * Encodes plain text: what spells a control token stays text, unless `parseSpecial` is set.
+   * Unless `addSpecial` is false, BOS and EOS (BERT's CLS and SEP) are added as the model asks.
    */
-  encode(text: string, options?: { addSpecial?: boolean }): number[];
+  encode(text: string, options?: { addSpecial?: boolean; parseSpecial?: boolean }): number[];
   /** Encodes a rendered template, whose own text may yield control tokens. Adds nothing. */
   encodeMixed(prompt: MixedText): number[];
   /** What a token adds to the output. Empty for control tokens and ids beyond the vocabulary. */
@@ -58,16 +58,17 @@ export function createTokenizer(parts: TokenizerParts): Tokenizer {
     added.filter(isLate).map((token) => ({ ...token, text: normalize(token.text) })),
   );
 
-  function encodeMixed({ text, own }: MixedText): number[] {
-    const ids: number[] = [];
-    const segments = early.split(text.toWellFormed(), own)
-      .flatMap((part) => typeof part === "string" ? late.split(normalize(part)) : part);
-    for (const [index, segment] of segments.entries()) {
-      if (typeof segment === "number") ids.push(segment);
-      else {
-        for (const word of split(segment, index === 0)) {
-          for (const id of encodeWord(word)) ids.push(id);
+  function append(ids: number[], text: string, own: string): number[] {
+    let startsText = true;
+    for (const part of early.split(text.toWellFormed(), own)) {
+      for (const segment of typeof part === "string" ? late.split(normalize(part)) : [part]) {
+        if (typeof segment === "number") ids.push(segment);
+        else {
+          for (const word of split(segment, startsText)) {
+            for (const id of encodeWord(word)) ids.push(id);
+          }
         }
+        startsText = false;
       }
     }
     return ids;
@@ -81,17 +82,18 @@ export function createTokenizer(parts: TokenizerParts): Tokenizer {
     addsBos: bos !== undefined && prefix[0] === bos,
     addsSpace: parts.addsSpace,
     namedTokens: parts.namedTokens,
-    encode(text, { addSpecial = true } = {}) {
+    encode(text, { addSpecial = true, parseSpecial = false } = {}) {
       if (typeof text !== "string") {
         throw new TroodonError(
           "invalid_argument",
           `Cannot encode text: found ${typeof text}, expected a string`,
         );
       }
-      const ids = encodeMixed({ text, own: "" });
-      return addSpecial ? prefix.concat(ids, suffix) : ids;
+      const ids = append(addSpecial ? prefix.slice() : [], text, parseSpecial ? text : "");
+      if (addSpecial) { for (const id of suffix) ids.push(id); }
+      return ids;
     },
-    encodeMixed,
+    encodeMixed: ({ text, own }) => append([], text, own),
     bytes: (id) => vocabulary.bytes(id),
   };
 }

@@ -14,6 +14,11 @@ export function normalizeUnicode(text: string, form: "NFC" | "NFD" | "NFKC" | "N
   }).normalize(form);
 }
 
+/** Lower-cases character by character, so a sigma at the end of a word is like any other. */
+export function lowerEach(text: string): string {
+  return text.replaceAll("Σ", "σ").toLowerCase();
+}
+
 /** Whether the combining class of `a` is above that of `b`, which is not zero. */
 function swaps(a: string, b: string): boolean {
   return (a + b).normalize("NFD") !== a + b;

@@ -51,13 +51,15 @@ export class Vocabulary {
 
   /**
    * Pieces of a `byteLevel` vocabulary have one character for each byte. Others are text, with
-   * {@link SPACE_MARK} for a space and `<0xNN>` for a lone byte.
+   * {@link SPACE_MARK} for a space and `<0xNN>` for a lone byte. WordPiece's follow a space unless
+   * they begin with its `continuation`.
    */
   constructor(
     readonly path: string,
     readonly pieces: readonly string[],
     readonly kinds: Uint8Array,
     readonly byteLevel: boolean,
+    readonly continuation?: string,
   ) {
     this.table = new StringTable(pieces);
   }
@@ -91,6 +93,10 @@ export class Vocabulary {
     const piece = this.pieces[id];
     if (this.kinds[id] === Kind.byte) return Uint8Array.of(parseInt(piece.slice(3, 5), 16));
     if (!this.isText(id)) return new Uint8Array();
+    const mark = this.continuation;
+    if (mark !== undefined) {
+      return encodeLossless(piece.startsWith(mark) ? piece.slice(mark.length) : ` ${piece}`);
+    }
     if (!this.byteLevel) return encodeLossless(piece.replaceAll(SPACE_MARK, " "));
     const bytes = Array.from(piece, (character) => BYTE_OF.get(character) ?? -1);
     const literal = this.kinds[id] === Kind.added || bytes.includes(-1);

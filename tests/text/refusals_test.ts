@@ -46,14 +46,14 @@ Deno.test("an unknown or missing GGUF pre-tokenizer is reported, not guessed", a
     "invalid_file",
     /ggml.pre is missing/,
   );
-  await assertFails(() => tinyGguf("gpt-2", { model: "bert" }), "unsupported", /WordPiece/);
+  await assertFails(() => tinyGguf("gpt-2", { model: "t5" }), "unsupported", /model "t5"/);
 });
 
 Deno.test("what is not implemented in a tokenizer.json is refused by name", async () => {
   const regex = (source: string) => (f: Loose) =>
     f.pre_tokenizer.pretokenizers[0].pattern.Regex = source;
   const cases: [(file: Loose) => unknown, RegExp][] = [
-    [(f) => f.model = { type: "WordPiece", vocab: {} }, /"WordPiece"/],
+    [(f) => f.model = { type: "WordLevel", vocab: {} }, /"WordLevel"/],
     [(f) => f.model = { vocab: [], unk_id: 0 }, /"Unigram"/],
     [(f) => f.model.end_of_word_suffix = "</w>", /end_of_word_suffix/],
     [(f) => f.normalizer = { type: "Precompiled" }, /normalizer.type "Precompiled"/],
