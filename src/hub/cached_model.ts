@@ -23,11 +23,11 @@ export function findCachedModel(cache: RepositoryCache): CachedModel {
   const folder = cache.snapshotFolder(commit), path = checkpointPath(selection, folder);
   const missing = [...selection.files, ...shardsOf(selection, folder)]
     .filter((file) => !cache.has(commit, file, listing?.get(file)));
-  if (!listing && !selection.gguf && !hasTokenizer(selection.files)) missing.push("tokenizer.json");
+  if (!listing && !selection.file && !hasTokenizer(selection.files)) missing.push("tokenizer.json");
   if (missing.length > 0) return { state: "incomplete", why: `it lacks ${missing.join(", ")}` };
 
   const confirmed = listing ||
-    (selection.gguf ? cache.name.tag : settingsAreAccountedFor(cache, commit));
+    (selection.file ? cache.name.tag : settingsAreAccountedFor(cache, commit));
   return { state: confirmed ? "complete" : "unconfirmed", path };
 }
 
@@ -42,6 +42,9 @@ function settingsAreAccountedFor(cache: RepositoryCache, commit: string): boolea
   if (!["tokenizer.json", "tokenizer_config.json", "generation_config.json"].every(isKnown)) {
     return false;
   }
+  // transformers alone fetches none of the files that say how an encoder's vectors are pooled.
+  const type = readJsonFile(cache.snapshotPath(commit, "config.json"))?.model_type;
+  if (type === "bert") return false;
   if (isKnown("chat_template.jinja")) return true;
   const settings = readJsonFile(cache.snapshotPath(commit, "tokenizer_config.json"));
   return settings?.chat_template !== undefined;

@@ -6,13 +6,13 @@ export interface HubName {
   readonly repository: string;
   /** A branch, a git tag or a commit id. */
   readonly revision: string;
-  /** Chooses among a repository's GGUF files. */
+  /** Chooses among a repository's model files. */
   readonly tag?: string;
 }
 
 const HOST = /^(https:\/\/)?(hf|huggingface)\.co\//;
 const NAME = /^(\w[\w.-]*\/\w[\w.-]*)(?::([^\s:@]+))?(?:@([\w.+/-]+))?(?::([^\s:@]+))?$/;
-const FILE_EXTENSION = /\.(gguf|safetensors|bin|pt|pth|onnx|json)$/i;
+const FILE_EXTENSION = /\.(gguf|safetensors|bin|clm|wasm|pt|pth|onnx|json)$/i;
 
 /** The parts of a hub name, or undefined for anything else, such as a path. */
 export function parseHubName(text: string): HubName | undefined {

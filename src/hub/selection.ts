@@ -27,6 +27,16 @@ const SETTINGS = [
   "chat_template.json",
 ];
 
+/** What sentence-transformers adds. Its modules lie in folders such as `1_Pooling`. */
+const SENTENCE_SETTINGS =
+  /^(modules\.json|sentence_bert_config\.json|config_sentence_transformers\.json|vocab\.txt|\d+_[^/]+\/config\.json)$/;
+
+/** Models in a format of their own, which only their content confirms. */
+const SINGLE_FILE = /(^|\/)(?!\.)[^/]+\.(clm|bin)$/i;
+/** Pickles, and the weights of other runtimes. */
+const FOREIGN_BIN =
+  /(^|\/)((pytorch|adapter|openvino|diffusion_pytorch)_model[^/]*|training_args|optimizer|scheduler)\.bin$|\.mlpackage\//i;
+
 /** What tokenizer.json replaces. */
 const OLDER_TOKENIZER = [
   "tokenizer.model",
@@ -40,25 +50,29 @@ const OLDER_TOKENIZER = [
 export interface Selection {
   /** Paths in the repository, weights last. Shards are known only from their index. */
   readonly files: readonly string[];
-  /** The GGUF file to open. Without one, the model is the folder. */
-  readonly gguf?: string;
+  /** The file to open. Without one, the model is the folder. */
+  readonly file?: string;
 }
 
 /** Picks a model's files from a repository's `paths`, or returns the reason why there is none. */
 export function selectFiles(name: HubName, paths: readonly string[]): Selection | TroodonError {
   const refusal = (code: ErrorCode, why: string) =>
     new TroodonError(code, `Cannot find a model in "${name.text}": ${why}`);
-  const weights = safetensorsModels(paths), models = ggufModels(paths);
+  const weights = safetensorsModels(paths), gguf = ggufModels(paths);
+  const models = gguf.length > 0 || weights.length > 0 ? gguf : singleFileModels(paths);
 
   if (!name.tag && weights.length === 1 && paths.includes("config.json")) {
     const tokenizer = paths.includes("tokenizer.json") ? ["tokenizer.json"] : OLDER_TOKENIZER;
-    return {
-      files: [...SETTINGS, ...tokenizer, ...weights].filter((path) => paths.includes(path)),
-    };
+    const sentence =
+      paths.includes("modules.json") || paths.includes("config_sentence_transformers.json")
+        ? paths.filter((path) => SENTENCE_SETTINGS.test(path))
+        : [];
+    const files = new Set([...SETTINGS, ...tokenizer, ...sentence, ...weights]);
+    return { files: [...files].filter((path) => paths.includes(path)) };
   }
   if (models.length > 0) {
-    const gguf = name.tag ? findTagged(models, name.tag) : findDefault(models);
-    if (gguf) return { files: ggufParts(gguf), gguf };
+    const file = name.tag ? findTagged(models, name.tag) : findDefault(models);
+    if (file) return { files: ggufParts(file), file };
     const problem = name.tag ? `no file has the tag ${name.tag}` : "it holds several";
     const tags = models.map((model) => tagOf(model, models)).join(", ");
     return refusal("not_found", `${problem}; use "${name.repository}:TAG" with one of ${tags}`);
@@ -74,7 +88,7 @@ export function selectFiles(name: HubName, paths: readonly string[]): Selection 
     "unsupported",
     pickle
       ? `its only weights are in "${pickle}", a PyTorch pickle; ${PICKLE_ADVICE}`
-      : "it has neither a GGUF file nor config.json with model.safetensors",
+      : "it has neither a GGUF file nor config.json with model.safetensors, nor a .clm or .bin file",
   );
 }
 
@@ -86,25 +100,35 @@ export function shardsOf({ files }: Selection, folder: string): string[] {
 }
 
 /** What `openCheckpoint` takes for a selection that lies in `folder`. */
-export function checkpointPath({ gguf }: Selection, folder: string): string {
-  return gguf ? `${folder}/${gguf}` : folder;
+export function checkpointPath({ file }: Selection, folder: string): string {
+  return file ? `${folder}/${file}` : folder;
+}
+
+function singleFileModels(paths: readonly string[]): string[] {
+  return paths.filter((path) => SINGLE_FILE.test(path) && !FOREIGN_BIN.test(path)).sort();
+}
+
+function stemOf(path: string): string {
+  return ggufStem(path).replace(/\.(clm|bin)$/i, "");
 }
 
 /** The shortest name that has the tag as a whole word: Q4_K is not Q4_K_M, nor F16 BF16. */
 function findTagged(models: readonly string[], tag: string): string | undefined {
-  const word = new RegExp(`(^|[-._/])${RegExp.escape(ggufStem(tag))}($|[-./])`, "i");
-  return models.filter((model) => word.test(ggufStem(model))).sort((a, b) =>
-    a.length - b.length
-  )[0];
+  const word = new RegExp(`(^|[-._/])${RegExp.escape(stemOf(tag))}($|[-./])`, "i");
+  return models.filter((model) => word.test(stemOf(model))).sort((a, b) => a.length - b.length)[0];
 }
 
 function findDefault(models: readonly string[]): string | undefined {
   if (models.length === 1) return models[0];
-  return DEFAULT_TAGS.map((tag) => findTagged(models, tag)).find(Boolean);
+  const gguf = ggufModels(models);
+  if (gguf.length > 0) return DEFAULT_TAGS.map((tag) => findTagged(gguf, tag)).find(Boolean);
+  // Other things than models are called `.bin`.
+  const clm = models.filter((model) => /\.clm$/i.test(model));
+  return clm.length === 1 ? clm[0] : undefined;
 }
 
 /** A tag that picks this model: the last word of its name if that will do, else the whole name. */
 function tagOf(model: string, models: readonly string[]): string {
-  const stem = ggufStem(model), word = stem.split(/[-./]/).at(-1);
+  const stem = stemOf(model), word = stem.split(/[-./]/).at(-1);
   return word && findTagged(models, word) === model ? word : stem;
 }

@@ -1,6 +1,6 @@
 import { assertEquals } from "@std/assert";
 import { openCheckpoint } from "../../src/formats/checkpoint.ts";
-import { listFolder } from "../../src/formats/files.ts";
+import { listFolder, statIfPresent } from "../../src/formats/files.ts";
 import { pullModel, resolveModel } from "../../src/hub/resolve.ts";
 import { assertRefused, jsonFrom } from "../formats/support.ts";
 import { safetensorsBytes, writeFiles } from "../support/safetensors.ts";
@@ -61,6 +61,62 @@ Deno.test("resolveModel() downloads only the files that a model needs", async ()
   assertEquals(listFolder(world.snapshot), Object.keys(needed).sort());
   assertEquals(Deno.readFileSync(`${world.snapshot}/model.safetensors`), WEIGHTS);
   assertEquals(Deno.readTextFileSync(`${world.repository}/refs/main`), world.commit);
+});
+
+const named = (...names) => Object.fromEntries(names.map((name) => [name, name]));
+
+Deno.test("resolveModel() downloads sentence-transformers' settings, and no other weights", async () => {
+  const needed = named(
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
+    "2_Dense/config.json",
+    "vocab.txt",
+  );
+  const spare = named(
+    "2_Dense/pytorch_model.bin",
+    "onnx/config.json",
+    "onnx/model.onnx",
+    "openvino/openvino_model.bin",
+    "data_config.json",
+  );
+  await using world = hubWorld({ ...MODEL, ...needed, ...spare });
+  await resolveModel("a/b");
+  const isThere = (path) => !!statIfPresent(`${world.snapshot}/${path}`);
+  assertEquals(Object.keys({ ...needed, ...spare }).filter(isThere), Object.keys(needed));
+});
+
+Deno.test("resolveModel() completes a BERT snapshot that transformers alone filled", async () => {
+  await using world = hubWorld({
+    ...MODEL,
+    "config.json": { model_type: "bert" },
+    "modules.json": "[]",
+  });
+  await resolveModel("a/b");
+  Deno.removeSync(`${world.repository}/trees`, { recursive: true });
+  Deno.removeSync(`${world.snapshot}/modules.json`);
+  assertEquals(Deno.readTextFileSync(`${await resolveModel("a/b")}/modules.json`), "[]");
+});
+
+Deno.test("resolveModel() takes a repository's one .clm or .bin file, or the one with the tag", async () => {
+  const tiers = ["base/model-int4.bin", "mini/model-int4.bin", "tokenizer.json"];
+  for (
+    const [files, name, file] of [
+      [["README.md", "m.clm", "corpus.bin"], "a/b", "m.clm"],
+      [["m.bin", "pytorch_model-00001-of-00002.bin", "training_args.bin"], "a/b", "m.bin"],
+      [["m.bin", "m.gguf"], "a/b", "m.gguf"],
+      [tiers, "a/b:MINI", tiers[1]],
+      [tiers, "a/b:base/model-int4.bin", tiers[0]],
+    ]
+  ) {
+    await using world = hubWorld(named(...files));
+    for (const offline of ["0", "1"]) {
+      world.env.HF_HUB_OFFLINE = offline;
+      assertEquals(Deno.readTextFileSync(await resolveModel(name)), file);
+    }
+    assertEquals(world.hub.downloads.length, 1);
+  }
 });
 
 Deno.test("resolveModel() downloads the shards that the index names", async () => {
@@ -126,6 +182,7 @@ Deno.test("resolveModel() says what a repository has instead of what was asked f
       [ggufs("m-Q2_K", "m-IQ1_S", "mmproj-F16"), "a/b:F16", "not_found", "one of IQ1_S, Q2_K"],
       [ggufs("m-Q2_K", "m-IQ1_S"), "a/b", "not_found", "one of IQ1_S, Q2_K"],
       [ggufs("m-00001-of-00002"), "a/b", "not_found", "m-00002-of-00002.gguf"],
+      [named("m-f16.bin", "m-int4.bin"), "a/b", "not_found", "one of f16, int4"],
       [MODEL, "a/b:Q4_K_M", "not_found", 'leave out ":Q4_K_M"'],
       [{ "config.json": {}, "pytorch_model.bin": "x" }, "a/b", "unsupported", "pytorch_model.bin"],
       [{ "README.md": "x" }, "a/b", "unsupported", "neither"],
