@@ -71,7 +71,9 @@ export function bertNormalizer(switches: BertSwitches = {}): (text: string) => s
   };
 }
 
-const LETTER = 0, SPACE = 1, PUNCTUATION = 2;
+const LETTER = 1, SPACE = 2, PUNCTUATION = 3;
+/** By code point, filled as characters are met. */
+const classes = new Uint8Array(0x110000);
 
 function classOf(code: number): number {
   const character = String.fromCodePoint(code);
@@ -79,14 +81,12 @@ function classOf(code: number): number {
   return /\p{White_Space}/u.test(character) ? SPACE : LETTER;
 }
 
-const ASCII_CLASSES = Uint8Array.from({ length: 128 }, (_, code) => classOf(code));
-
 /** Splits on white space, and makes each punctuation mark and ASCII symbol a word. */
 export const splitBertWords: Splitter = (text) => {
   const words = [];
   let start = 0;
   for (let at = 0, next; at < text.length; at = next) {
-    const code = text.codePointAt(at)!, found = code < 128 ? ASCII_CLASSES[code] : classOf(code);
+    const code = text.codePointAt(at)!, found = classes[code] ||= classOf(code);
     next = at + (code > 0xffff ? 2 : 1);
     if (found === LETTER) continue;
     if (at > start) words.push(text.slice(start, at));
