@@ -1,7 +1,14 @@
 import { embed } from "../tasks/encode.ts";
 import { DEFAULT_EMBEDDER } from "../tasks/open_model.ts";
 import type { Command } from "./command.ts";
-import { encoderFlags, FILE_FLAG, Overflows, readTexts, showEncoded, TRUNCATE_FLAG } from "./encoder_texts.ts";
+import {
+  encoderFlags,
+  FILE_FLAG,
+  Overflows,
+  readTexts,
+  showEncoded,
+  TRUNCATE_FLAG,
+} from "./encoder_texts.ts";
 import { IDS_FLAG } from "./flags.ts";
 import { loadRuntime, runtimeReport } from "./inputs.ts";
 import { npyOutput, writeNpy } from "./npy_output.ts";
@@ -17,7 +24,9 @@ function show(vectors: readonly Float32Array[]): void {
     const whole = () => Array.from(vector, (x) => x.toPrecision(9)).join(" ");
     print(`${Deno.stdout.isTerminal() ? `${start.join("")} …` : whole()}\n`);
   }
-  if (Deno.stdout.isTerminal()) note(`${vectors[0].length} values each. A pipe, -o or --json gets them all.`);
+  if (Deno.stdout.isTerminal()) {
+    note(`${vectors[0].length} values each. A pipe, -o or --json gets them all.`);
+  }
 }
 
 export const command: Command = {
@@ -31,20 +40,40 @@ export const command: Command = {
     Texts: {
       ...FILE_FLAG,
       ...IDS_FLAG,
-      "prompt-name": { value: "NAME", help: "One of the model's own prompts, such as query or document" },
-      "prompt": { value: "TEXT", help: 'Put this before each text instead, such as "query: " for E5' },
+      "prompt-name": {
+        value: "NAME",
+        help: "One of the model's own prompts, such as query or document",
+      },
+      "prompt": {
+        value: "TEXT",
+        help: 'Put this before each text instead, such as "query: " for E5',
+      },
       ...TRUNCATE_FLAG,
-      "output": { short: "o", value: "FILE", help: "Write a [texts, dimensions] array for numpy.load" },
+      "output": {
+        short: "o",
+        value: "FILE",
+        help: "Write a [texts, dimensions] array for numpy.load",
+      },
     },
     Model: encoderFlags(DEFAULT_EMBEDDER),
   },
   async run(args, { signal }) {
     const [ids, output] = [readIds(args), npyOutput(args)];
-    const { texts, lines } = ids ? { texts: [ids], lines: undefined } : await readTexts(args, args.words, signal);
-    await using runtime = await loadRuntime(args, signal, { defaultModel: DEFAULT_EMBEDDER, use: "encode" });
+    const { texts, lines } = ids
+      ? { texts: [ids], lines: undefined }
+      : await readTexts(args, args.words, signal);
+    await using runtime = await loadRuntime(args, signal, {
+      defaultModel: DEFAULT_EMBEDDER,
+      use: "encode",
+    });
     const { onOverflow, truncated } = new Overflows(args, runtime, lines);
     const prompts = { prompt: args.text("prompt"), promptName: args.text("prompt-name") };
-    const vectors = await embed(runtime, texts, { ...prompts, signal, onOverflow, onEncoded: showEncoded });
+    const vectors = await embed(runtime, texts, {
+      ...prompts,
+      signal,
+      onOverflow,
+      onEncoded: showEncoded,
+    });
     if (output !== undefined) {
       const [{ length }] = vectors;
       const values = new Float32Array(vectors.length * length);
@@ -52,7 +81,9 @@ export const command: Command = {
       await writeNpy(output, values, [vectors.length, length]);
     }
     if (args.has("json")) {
-      const content = output === undefined ? { embeddings: vectors.map((vector) => [...vector]) } : { output };
+      const content = output === undefined
+        ? { embeddings: vectors.map((vector) => [...vector]) }
+        : { output };
       printJson({ ...content, lines, truncated, runtime: runtimeReport(runtime) });
     } else if (output === undefined) show(vectors);
   },

@@ -35,14 +35,27 @@ export interface Texts {
 }
 
 /** The words, or the lines of --file, or those of a pipe if there is neither. */
-export async function readTexts(args: Arguments, words: string[], signal: AbortSignal): Promise<Texts> {
+export async function readTexts(
+  args: Arguments,
+  words: string[],
+  signal: AbortSignal,
+): Promise<Texts> {
   if (words.length && args.has("file")) throw new UsageError("Give texts or --file, but not both");
   if (words.length && words.join() !== "-") return { texts: words };
   const file = args.text("file") ?? "-";
   const isAbsent = !args.has("file") && !words.length && Deno.stdin.isTerminal();
-  const text = isAbsent ? "" : file === "-" ? readTextFile("stdin", await readStdin(signal)) : readTextFile(file);
+  const text = isAbsent
+    ? ""
+    : file === "-"
+    ? readTextFile("stdin", await readStdin(signal))
+    : readTextFile(file);
   const lines = linesOf(text);
-  if (lines.length) return { texts: lines.map(({ text }) => text), lines: lines.map(({ line }) => line) };
+  if (lines.length) {
+    return {
+      texts: lines.map(({ text }) => text),
+      lines: lines.map(({ line }) => line),
+    };
+  }
   if (!args.has("file")) throw new UsageError("Give some texts, or a file of them with --file");
   throw new TroodonError("invalid_file", `Cannot read "${file}": it has no line with text in it`);
 }
@@ -52,17 +65,28 @@ export class Overflows {
   /** The places of the texts that were cut. The query's is -1. */
   readonly truncated: number[] = [];
 
-  constructor(readonly args: Arguments, readonly runtime: Runtime, readonly lines?: readonly number[]) {}
+  constructor(
+    readonly args: Arguments,
+    readonly runtime: Runtime,
+    readonly lines?: readonly number[],
+  ) {}
 
   readonly onOverflow: OnOverflow = (index, tokens) => {
-    const what = index === QUERY ? "the query" : this.lines ? `line ${this.lines[index]}` : `text ${index + 1}`;
-    const why = `it comes to ${tokens} tokens and the model's limit is ${this.runtime.info.context}`;
+    const what = index === QUERY
+      ? "the query"
+      : this.lines
+      ? `line ${this.lines[index]}`
+      : `text ${index + 1}`;
+    const why =
+      `it comes to ${tokens} tokens and the model's limit is ${this.runtime.info.context}`;
     if (this.args.has("no-truncate")) {
       throw new TroodonError("context_length_exceeded", `Cannot encode ${what}: ${why}; split it`);
     }
     const count = this.truncated.push(index);
     if (count <= MOST_WARNINGS) note(`Truncated ${what}: ${why}.`);
-    if (count === MOST_WARNINGS + 1) note('More texts were truncated; --json lists them all in "truncated".');
+    if (count === MOST_WARNINGS + 1) {
+      note('More texts were truncated; --json lists them all in "truncated".');
+    }
   };
 }
 

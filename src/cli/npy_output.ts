@@ -15,7 +15,11 @@ export function npyOutput(args: Arguments): string | undefined {
   throw new TroodonError("invalid_argument", `Cannot write "${path}": ${why}`);
 }
 
-export async function writeNpy(path: string, values: Float32Array, shape: readonly number[]): Promise<void> {
+export async function writeNpy(
+  path: string,
+  values: Float32Array,
+  shape: readonly number[],
+): Promise<void> {
   try {
     await replaceFile(path, (temporary) => Deno.writeFile(temporary, npyBytes(values, shape)));
   } catch (error) {

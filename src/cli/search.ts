@@ -13,28 +13,42 @@ const DEFAULT_HITS = 10;
 /** One line, as grep has it, so that editors can follow it. A terminal gets what fits two rows. */
 function describe({ path, line, score, text }: Hit): string {
   const whole = [...`${path}:${line}: ${score.toFixed(2)} ${text.replace(/\s+/g, " ")}`];
-  const room = Deno.stdout.isTerminal() ? Math.max(path.length + 40, 2 * Deno.consoleSize().columns) : Infinity;
+  const room = Deno.stdout.isTerminal()
+    ? Math.max(path.length + 40, 2 * Deno.consoleSize().columns)
+    : Infinity;
   return `${whole.length > room ? `${whole.slice(0, room - 1).join("")}…` : whole.join("")}\n`;
 }
 
 export const command: Command = {
   usage: "QUERY [PATH...]",
-  description: "Lists the passages nearest in meaning to QUERY, in files and folders (default: this one).\n" +
+  description:
+    "Lists the passages nearest in meaning to QUERY, in files and folders (default: this one).\n" +
     "Binaries, hidden files, node_modules and what .gitignore or .ignore names are left out.",
-  examples: ['search "how do I undo a commit" docs', 'search "refunds" notes -m sentence-transformers/all-MiniLM-L6-v2 --top-k 3'],
+  examples: [
+    'search "how do I undo a commit" docs',
+    'search "refunds" notes -m sentence-transformers/all-MiniLM-L6-v2 --top-k 3',
+  ],
   flags: {
     Search: {
       "top-k": { short: "n", value: "N", help: `Most hits (default: ${DEFAULT_HITS})` },
       "all": { help: "Search hidden and ignored files too" },
-      "query-prompt": { value: "TEXT", help: 'Put this before the query, such as "query: " for E5' },
-      "document-prompt": { value: "TEXT", help: 'Put this before each passage, such as "passage: "' },
+      "query-prompt": {
+        value: "TEXT",
+        help: 'Put this before the query, such as "query: " for E5',
+      },
+      "document-prompt": {
+        value: "TEXT",
+        help: 'Put this before each passage, such as "passage: "',
+      },
       ...TRUNCATE_FLAG,
     },
     Model: encoderFlags(DEFAULT_EMBEDDER),
   },
   async run(args, { signal }) {
     const [query, ...named] = args.words;
-    if (!query?.trim()) throw new UsageError("Give a query, and then the files or folders to search");
+    if (!query?.trim()) {
+      throw new UsageError("Give a query, and then the files or folders to search");
+    }
     const topK = args.whole("top-k", 1) ?? DEFAULT_HITS;
     const skipped: string[] = [];
     const onSkipped = (why: string) => {
@@ -42,20 +56,30 @@ export const command: Command = {
       note(`Skipped: ${why}`);
     };
     const paths = filesUnder(named.length ? named : ["."], { all: args.has("all"), onSkipped });
-    await using runtime = await loadRuntime(args, signal, { defaultModel: DEFAULT_EMBEDDER, use: "encode" });
+    await using runtime = await loadRuntime(args, signal, {
+      defaultModel: DEFAULT_EMBEDDER,
+      use: "encode",
+    });
     const { onOverflow, truncated } = new Overflows(args, runtime);
     const found = await search(runtime, query, paths, {
       ...{ topK, signal, onOverflow, onSkipped },
       queryPrompt: args.text("query-prompt"),
       documentPrompt: args.text("document-prompt"),
       onProgress: (files, passages) =>
-        showBar("Searching", files, paths.length, `${files}/${paths.length} files, ${passages} passages`),
+        showBar(
+          "Searching",
+          files,
+          paths.length,
+          `${files}/${paths.length} files, ${passages} passages`,
+        ),
     });
     if (found.passages === 0) {
       const why = "there is no text in what was named; --all takes hidden and ignored files too";
       throw new TroodonError("not_found", `Cannot search: ${why}`);
     }
-    if (args.has("json")) return printJson({ ...found, skipped, truncated, runtime: runtimeReport(runtime) });
+    if (args.has("json")) {
+      return printJson({ ...found, skipped, truncated, runtime: runtimeReport(runtime) });
+    }
     print(found.results.map(describe).join(""));
     note(`Searched ${counted(found.passages, "passage")} in ${counted(found.files, "file")}.`);
   },

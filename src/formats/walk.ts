@@ -62,7 +62,9 @@ function* walk(folder: string, outer: readonly Rules[], options: WalkOptions): G
   const rules = options.all ? [] : [...outer, ...rulesIn(resolve(folder), options)];
   for (const { name, isFile, isDirectory } of entries) {
     const path = join(folder, name);
-    const isTucked = options.all ? name === ".git" : name.startsWith(".") || name === "node_modules";
+    const isTucked = options.all
+      ? name === ".git"
+      : name.startsWith(".") || name === "node_modules";
     if (isTucked || isIgnored(rules, path, isDirectory)) continue;
     if (isDirectory) yield* walk(path, rules, options);
     else if (isFile) yield path;

@@ -1,3 +1,4 @@
+import { TroodonError } from "../errors.ts";
 import { add, attendAll, embedPositions, embedTokens, embedTypes, gelu } from "../graph/ops.ts";
 import { geluTanh, layerNorm, linear, pool, sigmoid, tanh } from "../graph/ops.ts";
 import type { Tensor } from "../graph/tensor.ts";
@@ -48,6 +49,11 @@ function build({ checkpoint, settings, weights: w }: ModelSource): ModelGraph {
   const graph = { hidden, layers, encoder, context, trainedContext: positions };
   if (!scoresPairs) return { ...graph, logits: pool(hidden, use.pooling) };
 
+  if (settings.isGguf && !w.has("cls.weight")) {
+    const why =
+      "llama.cpp's converter left out this cross-encoder's pooler, so its scores would be wrong; use its safetensors";
+    throw new TroodonError("unsupported", `Cannot load "${checkpoint.path}": ${why}`);
+  }
   const pooled = tanh(linear(pool(hidden, "first"), w.exactLinear("cls", width, width)));
   const score = linear(pooled, w.exactLinear("cls.output", 1, width));
   return { ...graph, logits: use.rawScores ? score : sigmoid(score) };

@@ -9,9 +9,11 @@ export interface SentenceSettings {
   readonly pooling: Pooling;
   /** Vectors are scaled to a length of 1. */
   readonly normalize: boolean;
+  /** Only this many of a vector's first values are kept, after that. */
+  readonly keptDimensions?: number;
   /** A limit below that of the model's positions. */
   readonly maxTokens?: number;
-  /** Texts are put in lower case before they reach the tokenizer. */
+  /** Texts are put in lower case, even for a tokenizer that knows capitals. */
   readonly lowerCase?: boolean;
   /** Texts that go before the caller's, by name. */
   readonly prompts?: Readonly<Record<string, string>>;
@@ -52,7 +54,7 @@ function readPooling(path: string): Pick<SentenceSettings, "pooling" | "skipsPro
   const switched = Object.keys(config).filter((key) =>
     key.startsWith("pooling_mode_") && config[key]
   );
-  const modes = [config.pooling_mode ?? switched].flat().map(String);
+  const modes = [config.pooling_mode ?? (switched.length ? switched : "mean")].flat().map(String);
   if (modes.length !== 1 || !Object.hasOwn(POOLINGS, modes[0])) {
     throw unsupported(
       path,
@@ -114,6 +116,10 @@ function fromFolder({ path: folder, config }: SafetensorsCheckpoint): SentenceSe
       `its limit of tokens is ${JSON.stringify(maxTokens)}, expected 3 or more`,
     );
   }
+  const keptDimensions = (own.truncate_dim ?? undefined) as number | undefined;
+  if (keptDimensions !== undefined && !(Number.isInteger(keptDimensions) && keptDimensions > 0)) {
+    throw invalidFile(folder, "its truncate_dim is not a whole number above 0");
+  }
   const activation = lastName(
     own.activation_fn ?? (config.sentence_transformers as JsonObject)?.activation_fn ??
       config.sbert_ce_default_activation_function ?? "Sigmoid",
@@ -129,6 +135,7 @@ function fromFolder({ path: folder, config }: SafetensorsCheckpoint): SentenceSe
     ...readModules(folder),
     ...checkedPrompts(`${folder}/config_sentence_transformers.json`, own),
     maxTokens: Math.floor(maxTokens),
+    keptDimensions,
     lowerCase: module.do_lower_case === true,
     rawScores: activation === "Identity",
   };

@@ -11,6 +11,7 @@ const DEFAULT_MATCHES = 5;
 
 function embedderOf(runtime: Runtime): Embedder {
   const { engine, graph, info: { vocabulary: _, ...info } } = runtime;
+  const { scoresPairs, keptDimensions = Infinity } = graph.encoder!;
   const dispose = () => runtime[Symbol.asyncDispose]();
   async function embedOneOrMany(
     texts: string | readonly EmbedderInput[],
@@ -22,7 +23,7 @@ function embedderOf(runtime: Runtime): Embedder {
   return {
     info: Object.freeze({
       ...info,
-      dimensions: graph.encoder!.scoresPairs ? 0 : graph.logits.width,
+      dimensions: scoresPairs ? 0 : Math.min(keptDimensions, graph.logits.width),
     }),
     embed: embedOneOrMany as Embedder["embed"],
     async similar(query, corpus, options = {}) {

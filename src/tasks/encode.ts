@@ -70,7 +70,9 @@ export async function embed(
   const { onOverflow = overflowRule(runtime, options) } = options;
   const inputs = singleInputs(runtime, texts, promptFor(runtime, options), onOverflow);
   const vectors = await runAll(runtime, inputs, options);
-  return encoder.normalize ? vectors.map(normalize) : vectors;
+  if (encoder.normalize) vectors.forEach(normalize);
+  const { keptDimensions } = encoder;
+  return keptDimensions ? vectors.map((vector) => vector.slice(0, keptDimensions)) : vectors;
 }
 
 /** The cosine of each item with the query. Texts are embedded, and vectors are used as they are. */

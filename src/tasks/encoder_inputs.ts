@@ -39,14 +39,22 @@ export function promptFor({ graph }: Runtime, { prompt, promptName }: EmbedOptio
   if (promptName !== undefined && !known.includes(promptName)) {
     throw badArgument("the prompt name", promptName, `one of ${known.join(", ")}`);
   }
-  const names = [...promptName === "document" ? DOCUMENT_PROMPTS : [promptName], defaultPromptName];
+  const names = promptName === "document" ? DOCUMENT_PROMPTS : [promptName ?? defaultPromptName];
   const name = names.find((name) => name !== undefined && Object.hasOwn(prompts, name));
   return name === undefined ? "" : prompts[name];
 }
 
+/** One character at a time, so that a final sigma stays a sigma. Special tokens keep their capitals. */
+function lowerCase(text: string): string {
+  return text.replace(
+    /(\[(?:CLS|SEP|MASK|PAD|UNK)\])|./gsu,
+    (found, special) => special ?? found.toLowerCase(),
+  );
+}
+
 export function encodeText({ graph, text, info }: Runtime, plain: string, prompt = ""): number[] {
   if (typeof plain !== "string") throw badArgument("the text", plain, "a string");
-  const whole = graph.encoder!.lowerCase ? (prompt + plain).toLowerCase() : prompt + plain;
+  const whole = graph.encoder!.lowerCase ? lowerCase(prompt + plain) : prompt + plain;
   return checkedIds(text.tokenizer.encode(whole, { parseSpecial: true }), info.vocabulary);
 }
 

@@ -76,7 +76,10 @@ export async function search(
   const waiting: Omit<Hit, "score">[] = [];
   async function scoreWaiting(filesDone: number): Promise<void> {
     const vectors = await embed(runtime, waiting.map(({ text }) => text), { signal, prompt });
-    const hits = waiting.splice(0).map((hit, i) => ({ ...hit, score: cosineSimilarity(asked, vectors[i]) }));
+    const hits = waiting.splice(0).map((hit, i) => ({
+      ...hit,
+      score: cosineSimilarity(asked, vectors[i]),
+    }));
     const all = [...results, ...hits];
     results = bestMatches(all.map(({ score }) => score), topK).map(({ index }) => all[index]);
     passages += hits.length;

@@ -36,12 +36,21 @@ function* pieces(
  * is a paragraph, or some lines of a long one, or part of a long line. The count of two lines must
  * be the sum of their counts.
  */
-export function* passagesOf(text: string, count: (text: string) => number, most: number): Generator<Passage> {
+export function* passagesOf(
+  text: string,
+  count: (text: string) => number,
+  most: number,
+): Generator<Passage> {
   let open: { line: number; text: string; tokens: number; lastLine: number } | undefined;
   for (const { line, text: whole } of linesOf(text)) {
     for (const [piece, tokens] of pieces(whole.trim(), count, most)) {
       if (open?.lastLine === line - 1 && open.tokens + tokens <= most) {
-        open = { ...open, text: `${open.text}\n${piece}`, tokens: open.tokens + tokens, lastLine: line };
+        open = {
+          ...open,
+          text: `${open.text}\n${piece}`,
+          tokens: open.tokens + tokens,
+          lastLine: line,
+        };
       } else if (piece) {
         if (open) yield { line: open.line, text: open.text };
         open = { line, text: piece, tokens, lastLine: line };
