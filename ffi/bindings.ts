@@ -71,17 +71,18 @@ export const MATRIX = {
 } as const;
 
 export const SOURCE = {
-  bytes: 48,
+  bytes: 56,
   fields: {
     panels: ["pointer", 0],
-    offset: ["i64", 8],
-    transposedStride: ["i64", 16],
-    file: ["i32", 24],
-    storedFormat: ["i32", 28],
-    format: ["i32", 32],
-    coding: ["i32", 36],
-    columns: ["i32", 40],
-    depth: ["i32", 44],
+    factors: ["pointer", 8],
+    offset: ["i64", 16],
+    transposedStride: ["i64", 24],
+    file: ["i32", 32],
+    storedFormat: ["i32", 36],
+    format: ["i32", 40],
+    coding: ["i32", 44],
+    columns: ["i32", 48],
+    depth: ["i32", 52],
   },
 } as const;
 

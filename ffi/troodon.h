@@ -98,6 +98,8 @@ typedef struct {
 // One [columns, depth] matrix to read from a file into `panels`.
 typedef struct {
   uint8_t *panels;
+  // Null, or `depth` values that each column is multiplied by if it is converted.
+  const float *factors;
   int64_t offset;
   // Zero when each column's weights lie together. Otherwise the file holds floats as
   // [depth, columns], with rows that start this many bytes apart.

@@ -70,6 +70,10 @@ static const uint8_t *convert_panel(const trd_kernels *kernels, const trd_source
   for (int column = 0; column < TRD_PANEL_COLUMNS; column++) {
     kernels->widen(stored + column * column_bytes(source->stored_format, source->depth),
                    source->stored_format, source->depth, buffer);
+    if (source->factors) {
+      kernels->stage(&(trd_stage){.kind = TRD_STAGE_MUL}, buffer, source->factors, source->depth,
+                     buffer);
+    }
     trd_encode_blocks(kernels, buffer, source->depth, source->format,
                       converted + column * column_bytes(source->format, source->depth));
   }

@@ -50,7 +50,6 @@ function trit(b: Block, i: number): number {
 }
 
 const DECODERS: Readonly<Record<string, Decoder>> = {
-  f32: (b) => b.view.getFloat32(b.at, true),
   f16: (b) => b.half(0),
   bf16: (b) => {
     WORD.setUint16(0, b.view.getUint16(b.at, true));
@@ -83,6 +82,7 @@ const DECODERS: Readonly<Record<string, Decoder>> = {
 
 /** The values of whole blocks of a format that Troodon runs. */
 export function dequantize(bytes: Uint8Array, format: string): Float32Array {
+  if (format === "f32") return new Float32Array(bytes.slice().buffer);
   const decode = DECODERS[format];
   const { weights, bytes: size } = BLOCK_FORMATS[format];
   const block = new Block(new DataView(bytes.buffer, bytes.byteOffset, bytes.length));

@@ -182,7 +182,12 @@ export class Interpreter implements Executor {
   }
 
   #values(matrix: Matrix): Float32Array[] {
-    const read = () => matrix.sources.map((_, expert) => readValues(matrix, expert));
+    const read = () => {
+      const factors = matrix.factors?.read();
+      return matrix.sources.map((_, expert) =>
+        readValues(matrix, expert).map((x, i) => x * (factors?.[i % matrix.depth] ?? 1))
+      );
+    };
     return this.#weights.getOrInsertComputed(matrix, read);
   }
 

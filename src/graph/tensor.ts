@@ -34,6 +34,8 @@ export interface Matrix {
   readonly depth: number;
   /** One for each expert; a plain matrix has one. */
   readonly sources: readonly MatrixSource[];
+  /** While it is converted, the weights of each input are multiplied by its entry here. */
+  readonly factors?: Vector;
 }
 
 /** Gains, biases or frequencies. */

@@ -2,8 +2,30 @@ import { TroodonError } from "../errors.ts";
 import { add, attendAll, embedPositions, embedTokens, embedTypes, gelu } from "../graph/ops.ts";
 import { geluTanh, layerNorm, linear, pool, sigmoid, tanh } from "../graph/ops.ts";
 import type { Tensor } from "../graph/tensor.ts";
+import { balanced } from "./balance.ts";
 import type { Architecture, ModelGraph, ModelSource } from "./definition.ts";
 import { sentenceSettings } from "./sentence_settings.ts";
+import type { Weights } from "./weights.ts";
+
+/** A norm's result, and a way to multiply it by the named matrices. */
+interface Normalized {
+  readonly value: Tensor;
+  project(names: readonly string[], columns: number): Tensor[];
+}
+
+function normalized(w: Weights, x: Tensor, name: string, epsilon: number): Normalized {
+  const norm = w.norm(name, x.width, epsilon);
+  const value = layerNorm(x, norm);
+  return {
+    value,
+    project(names, columns) {
+      const stored = names.map((name) => w.linear(name, columns, x.width));
+      const [ownNorm, linears] = balanced(norm, stored) ?? [undefined, stored];
+      const input = ownNorm ? layerNorm(x, ownNorm) : value;
+      return linears.map((weights) => linear(input, weights));
+    },
+  };
+}
 
 function build({ checkpoint, settings, weights: w }: ModelSource): ModelGraph {
   settings.allowOnly("hidden_act", "gelu", "gelu_new", "gelu_pytorch_tanh");
@@ -21,27 +43,30 @@ function build({ checkpoint, settings, weights: w }: ModelSource): ModelGraph {
   }
   const epsilon = settings.positive("layer_norm_eps", 1e-12);
   const activation = (settings.raw("hidden_act") ?? "gelu") === "gelu" ? gelu : geluTanh;
-  const norm = (x: Tensor, name: string) => layerNorm(x, w.norm(name, width, epsilon));
-  const through = (name: string, x: Tensor, columns = width) =>
-    linear(x, w.linear(name, columns, x.width));
+  const through = (name: string, x: Tensor) => linear(x, w.linear(name, width, x.width));
   // Tables are only looked up, so quantizing them would cost accuracy and gain no speed.
   const table = (name: string, rows = w.rows(name)) => w.exactMatrix(name, rows, width);
 
   const tokens = table("token_embd");
   const typed = add(embedTokens(tokens), embedTypes(table("token_types")));
-  const layers = [
-    norm(add(typed, embedPositions(table("position_embd", positions))), "token_embd_norm"),
-  ];
+  let state = normalized(
+    w,
+    add(typed, embedPositions(table("position_embd", positions))),
+    "token_embd_norm",
+    epsilon,
+  );
+  const layers = [state.value];
   for (let layer = 0; layer < settings.count("num_hidden_layers"); layer++) {
-    const [x, at] = [layers[layer], `blk.${layer}`];
-    const [q, k, v] = ["q", "k", "v"].map((name) => through(`${at}.attn_${name}`, x));
+    const at = `blk.${layer}`;
+    const [q, k, v] = state.project(["q", "k", "v"].map((name) => `${at}.attn_${name}`), width);
     const attended = through(`${at}.attn_output`, attendAll(q, k, v, width / heads));
-    const h = norm(add(attended, x), `${at}.attn_output_norm`);
-    const mixed = through(`${at}.ffn_down`, activation(through(`${at}.ffn_up`, h, inner)));
-    layers.push(norm(add(mixed, h), `${at}.layer_output_norm`));
+    const h = normalized(w, add(attended, state.value), `${at}.attn_output_norm`, epsilon);
+    const mixed = through(`${at}.ffn_down`, activation(h.project([`${at}.ffn_up`], inner)[0]));
+    state = normalized(w, add(mixed, h.value), `${at}.layer_output_norm`, epsilon);
+    layers.push(state.value);
   }
 
-  const hidden = layers.at(-1)!;
+  const hidden = state.value;
   const use = sentenceSettings(checkpoint);
   const scoresPairs = w.has("cls.output.weight");
   const context = Math.min(positions, use.maxTokens ?? positions);

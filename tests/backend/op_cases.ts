@@ -116,7 +116,13 @@ function conversionCase(from, format, transposed) {
     build(w) {
       const { sources: [source], ...matrix } = w.matrix(from, 600, 256);
       const transposedStride = transposed ? 600 * BLOCK_FORMATS[from].bytes : undefined;
-      return ops.embedTokens({ ...matrix, format, sources: [{ ...source, transposedStride }] });
+      const factors = format === "q8_0" ? w.vector(256) : undefined;
+      return ops.embedTokens({
+        ...matrix,
+        format,
+        factors,
+        sources: [{ ...source, transposedStride }],
+      });
     },
   };
 }

@@ -50,7 +50,8 @@ export class CpuWeights {
     let total = 0;
     for (const matrix of matrices) {
       const { columns, depth, sources: { length: experts } } = matrix;
-      const shape = { format: FORMAT[matrix.format], columns, depth };
+      const factors = matrix.factors && this.vector(matrix.factors);
+      const shape = { format: FORMAT[matrix.format], columns, depth, factors };
       const fields = { ...shape, panels, experts, kernels: tables.get(matrix.format) };
       this.#addresses.set(matrix, this.#heap.struct(MATRIX, fields));
       for (const { path, offset, format, transposedStride = 0, coding } of matrix.sources) {
