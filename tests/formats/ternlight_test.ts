@@ -1,7 +1,7 @@
 import { assert, assertEquals } from "@std/assert";
 import * as fc from "fast-check";
 import { createHash } from "node:crypto";
-import { TroodonError } from "../../src/errors.ts";
+import { loadEmbedder, TroodonError } from "../../mod.ts";
 import { OpenFile } from "../../src/formats/files.ts";
 import {
   isTernlight,
@@ -193,4 +193,11 @@ Deno.test("a model or module with bytes changed or cut is read soundly or refuse
     }),
     { seed: 1, numRuns: 300 },
   );
+});
+
+Deno.test("loadEmbedder() runs the model inside a .wasm", async () => {
+  using folder = folderWith({ engine: wasm(...withoutZeros(1024, SOUND)) });
+  await using inside = await loadEmbedder(`${folder.path}/engine`);
+  await using plain = await loadEmbedder(`${FOLDER}/ternary.bin`);
+  assertEquals(await inside.embed([[1, 2, 3]]), await plain.embed([[1, 2, 3]]));
 });
