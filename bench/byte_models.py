@@ -4,11 +4,12 @@ Needs `deno` on PATH, and the `numpy` and `threadpoolctl` packages.
 """
 
 import argparse
-import importlib.util
+import importlib
 import re
 import statistics
 import struct
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -90,12 +91,9 @@ def compare(name: str, path: Path, count: int, generate: Callable[[int], object]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("decode", type=Path, help="core/decode.py of anima-python 0.13.1")
-    spec = importlib.util.spec_from_file_location("decode", parser.parse_args().decode)
-    if spec is None or spec.loader is None:
-        parser.error("that is not a Python file")
-    anima = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(anima)
+    parser.add_argument("core", type=Path, help="the folder anima_py/core of anima-python 0.13.1")
+    sys.path.insert(0, str(parser.parse_args().core))
+    anima = importlib.import_module("decode")
     for pool in threadpoolctl.threadpool_info():
         print(f"{pool['internal_api']}, {pool.get('architecture')}, {pool['num_threads']} threads")
 
