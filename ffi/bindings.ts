@@ -59,7 +59,7 @@ export const LIMIT = {
 } as const;
 
 export const MATRIX = {
-  bytes: 32,
+  bytes: 40,
   fields: {
     panels: ["pointer", 0],
     kernels: ["pointer", 8],
@@ -67,11 +67,12 @@ export const MATRIX = {
     columns: ["i32", 20],
     depth: ["i32", 24],
     experts: ["i32", 28],
+    unpacked: ["i32", 32],
   },
 } as const;
 
 export const SOURCE = {
-  bytes: 56,
+  bytes: 64,
   fields: {
     panels: ["pointer", 0],
     factors: ["pointer", 8],
@@ -81,8 +82,9 @@ export const SOURCE = {
     storedFormat: ["i32", 36],
     format: ["i32", 40],
     coding: ["i32", 44],
-    columns: ["i32", 48],
-    depth: ["i32", 52],
+    unpacked: ["i32", 48],
+    columns: ["i32", 52],
+    depth: ["i32", 56],
   },
 } as const;
 

@@ -28,6 +28,23 @@ typedef struct {
   size_t panel_bytes;
 } trd_product;
 
+// `count` panels of a matrix, from column `first` on and `step` columns apart.
+typedef struct {
+  int first;
+  int step;
+  int count;
+} trd_panel_set;
+
+// out[n] = (sum * scale + bias) * factor, for one row's sums and the columns below `columns`.
+// `scale` and `bias` lie as the sums do, and either may be null.
+typedef struct {
+  const float *scale;
+  const float *bias;
+  float factor;
+  int columns;
+  trd_panel_set panels;
+} trd_finish;
+
 struct trd_format_kernels {
   // `columns` is a multiple of this, and at most TRD_STRIP_COLUMNS.
   int tile_columns;
@@ -56,6 +73,7 @@ typedef struct {
 
 struct trd_kernels {
   void (*attend)(const trd_attention *attention, void *scratch);
+  void (*finish)(const trd_finish *finish, const float *sums, float *out);
   void (*norm)(const trd_norm *op, const float *x, float *out);
   void (*sequence_norm)(const trd_norm *op, const float *x, int rows, float *out);
   void (*stage)(const trd_stage *stage, const float *x, const float *operand, int count,

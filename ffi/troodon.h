@@ -93,6 +93,8 @@ typedef struct {
   int32_t columns;
   int32_t depth;
   int32_t experts;
+  // A float table that is only looked up has its columns one after another, in place of panels.
+  int32_t unpacked;
 } trd_matrix;
 
 // One [columns, depth] matrix to read from a file into `panels`.
@@ -110,6 +112,7 @@ typedef struct {
   int32_t format;
   // If set, the file's numbers become blocks of `stored_format`, padded with zeros, whose d is 1.
   int32_t coding;
+  int32_t unpacked;
   int32_t columns;
   int32_t depth;
 } trd_source;

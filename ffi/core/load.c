@@ -85,7 +85,8 @@ static trd_status load_columns(const load_job *job, const trd_source *source, in
   const size_t stored_stride = column_bytes(source->stored_format, source->depth);
   const size_t stride = column_bytes(source->format, source->depth);
   const size_t padded = round_up(count, TRD_PANEL_COLUMNS);
-  uint8_t *stored = trd_reserve(&buffers->stored, padded * stored_stride);
+  uint8_t *stored = source->unpacked ? source->panels + first * stride
+                                     : trd_reserve(&buffers->stored, padded * stored_stride);
   float *converted =
       trd_reserve(&buffers->converted, sizeof(float) * source->depth + TASK_COLUMNS * stride);
   if (!stored || !converted) return TRD_STATUS_NO_MEMORY;
@@ -95,7 +96,7 @@ static trd_status load_columns(const load_job *job, const trd_source *source, in
   }
   memset(stored + count * stored_stride, 0, (padded - count) * stored_stride);
 
-  for (size_t column = 0; column < padded; column += TRD_PANEL_COLUMNS) {
+  for (size_t column = 0; !source->unpacked && column < padded; column += TRD_PANEL_COLUMNS) {
     const uint8_t *blocks = stored + column * stored_stride;
     if (source->format != source->stored_format) {
       blocks = convert_panel(job->engine->kernels, source, blocks, converted);

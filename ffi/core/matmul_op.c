@@ -5,7 +5,7 @@
 
 #include "engine.h"
 
-enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32, MOST_STREAMED_ROWS = 32 };
+enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32, MOST_STREAMED_ROWS = 32, ROWS_AHEAD = 8 };
 
 typedef struct {
   int first_slot;
@@ -79,35 +79,44 @@ static int count_tasks(const trd_matmul *op, int task_columns) {
   return count;
 }
 
-// Copies one panel's sums, which are those of the columns from `first` on, to the result.
-static void write_panel(const matmul_job *job, const run *own, const trd_target *target, int first,
-                        float *sums) {
-  const size_t columns = target->matrix->columns;
-  const int count = min_int(TRD_PANEL_COLUMNS, (int)columns - first);
-  if (count <= 0) return;
-  const size_t at = own->expert * columns + first;
-  float padded[2][TRD_PANEL_COLUMNS] = {0};
-  const float *scale =
-      target->scale ? memcpy(padded[0], target->scale + at, sizeof(float) * count) : NULL;
-  const float *bias =
-      target->bias ? memcpy(padded[1], target->bias + at, sizeof(float) * count) : NULL;
+static float *result_row(const matmul_job *job, const run *own, const trd_target *target, int row) {
+  return target->out + (size_t)job->results[own->first_slot + row] * target->matrix->columns;
+}
+
+// A result's lines were last in another core's cache, or in none.
+static void prefetch_result(const float *row, trd_panel_set panels) {
+  for (int i = 0; i < panels.count; i++) {
+    __builtin_prefetch(row + panels.first + (size_t)i * panels.step, 1);
+  }
+}
+
+// The task's entries of a vector, side by side as its sums are. Null if there is no vector.
+static const float *gather_entries(const float *vector, const run *own, int columns,
+                                   trd_panel_set panels, float *out) {
+  for (int i = 0, at = panels.first; vector && i < panels.count && at < columns;
+       i++, at += panels.step) {
+    memcpy(out + (size_t)i * TRD_PANEL_COLUMNS, vector + (size_t)own->expert * columns + at,
+           sizeof(float) * min_int(TRD_PANEL_COLUMNS, columns - at));
+  }
+  return vector ? out : NULL;
+}
+
+static void write_results(const matmul_job *job, const run *own, const trd_target *target,
+                          trd_panel_set panels, const float *sums) {
+  const int columns = target->matrix->columns;
+  float entries[2][TRD_STRIP_COLUMNS] = {0};
+  trd_finish finish = {.scale = gather_entries(target->scale, own, columns, panels, entries[0]),
+                       .bias = gather_entries(target->bias, own, columns, panels, entries[1]),
+                       .factor = 1,
+                       .panels = panels,
+                       .columns = columns};
   for (int row = 0; row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
-    float *out = target->out + job->results[own->first_slot + row] * columns + first;
-    if (scale) {
-      for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] *= scale[i];
-    }
-    if (bias) {
-      for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] += bias[i];
-    }
+    if (row + ROWS_AHEAD < own->rows)
+      prefetch_result(result_row(job, own, target, row + ROWS_AHEAD), panels);
     if (target->matrix->format == TRD_FORMAT_TERNARY) {
-      const float inverse = 1 / (target->divisor * job->factors[own->first_slot + row]);
-      for (int i = 0; i < TRD_PANEL_COLUMNS; i++) sums[i] *= inverse;
+      finish.factor = 1 / (target->divisor * job->factors[own->first_slot + row]);
     }
-    if (count == TRD_PANEL_COLUMNS) {
-      memcpy(out, sums, sizeof(float) * TRD_PANEL_COLUMNS);
-    } else {
-      memcpy(out, sums, sizeof(float) * count);
-    }
+    job->engine->kernels->finish(&finish, sums, result_row(job, own, target, row));
   }
 }
 
@@ -128,6 +137,9 @@ static void multiply_task(const void *argument, int index, int thread) {
   const int step = spread ? tasks : 1;
 
   const size_t panel_bytes = TRD_PANEL_COLUMNS * column_bytes(target->matrix->format, job->depth);
+  const trd_panel_set set = {first * TRD_PANEL_COLUMNS, step * TRD_PANEL_COLUMNS, panels};
+  for (int row = 0; row < min_int(own->rows, ROWS_AHEAD); row++)
+    prefetch_result(result_row(job, own, target, row), set);
   thread_scratch *scratch = &job->engine->scratch[thread];
   memset(scratch->sums, 0, sizeof(float) * own->rows * TRD_STRIP_COLUMNS);
   job->kernels->multiply(&(trd_product){
@@ -142,10 +154,7 @@ static void multiply_task(const void *argument, int index, int thread) {
       .depth = job->depth,
       .panel_bytes = step * panel_bytes,
   });
-  for (int i = 0; i < panels; i++) {
-    write_panel(job, own, target, (first + i * step) * TRD_PANEL_COLUMNS,
-                scratch->sums + (size_t)i * TRD_PANEL_COLUMNS);
-  }
+  write_results(job, own, target, set, scratch->sums);
 }
 
 // Prefers wide tasks of many rows, which reuse the most, as long as every thread gets several.

@@ -22,9 +22,12 @@ static void gather_row(const void *job, size_t row) {
   const int index = gather_indices(call)[row];
   const int column = index % TRD_PANEL_COLUMNS;
   float *out = op->out + row * table->depth;
-  table->kernels->decode(table->panels +
-                             (index - column) * column_bytes(table->format, table->depth),
-                         column, table->depth, out);
+  const size_t stride = column_bytes(table->format, table->depth);
+  if (table->unpacked) {
+    call->engine->kernels->widen(table->panels + index * stride, table->format, table->depth, out);
+  } else {
+    table->kernels->decode(table->panels + (index - column) * stride, column, table->depth, out);
+  }
   if (!op->scale) return;
   const trd_stage scaling = {NULL, TRD_STAGE_SCALE, op->scale[index]};
   call->engine->kernels->stage(&scaling, out, NULL, table->depth, out);

@@ -46,8 +46,7 @@ INLINE void tile(const float_job *job, int format, int rows, int first_panel, in
     vf weights[STRIP_PANELS * PANEL_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
       const uint8_t *panel = w + v / PANEL_VECTORS * panel_bytes;
-      if (rows < FLOAT_ROWS && v % PANEL_VECTORS == 0)
-        __builtin_prefetch((const void *)((uintptr_t)panel + ahead));
+      if (v % PANEL_VECTORS == 0) __builtin_prefetch((const void *)((uintptr_t)panel + ahead));
       weights[v] = load_float(format, panel + v % PANEL_VECTORS * vector_bytes);
     }
     UNROLL for (int r = 0; r < rows; r++) {

@@ -4,6 +4,21 @@
 #include "library.h"
 #include "vector_math.h"
 
+void trd_finish_row(const trd_finish *finish, const float *sums, float *out) {
+  const trd_finish f = *finish;
+  for (int panel = 0; panel < f.panels.count; panel++) {
+    UNROLL for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane += LANES) {
+      const int at = panel * TRD_PANEL_COLUMNS + lane;
+      const int column = f.panels.first + panel * f.panels.step + lane;
+      if (column >= f.columns) return;
+      vf y = load(sums + at);
+      if (f.scale) y *= load(f.scale + at);
+      if (f.bias) y += load(f.bias + at);
+      store_some(out + column, f.columns - column, y * f.factor);
+    }
+  }
+}
+
 // The sum of x - mean, or of its square.
 INLINE float sum_deviations(const float *x, int count, float mean, bool squared) {
   sum16 sum = {0};

@@ -45,6 +45,11 @@ function matricesOf({ op }: Instruction): Matrix[] {
   return op.kind === "matmul" ? op.targets.map(({ matrix }) => matrix) : [];
 }
 
+/** The matrix of every product, as often as it is used. */
+export function multipliedMatrices({ instructions }: Program): Matrix[] {
+  return instructions.filter(({ op }) => op.kind === "matmul").flatMap(matricesOf);
+}
+
 /** The program that computes `result` for the rows that a step asks for. */
 export function compile(result: Tensor): Program {
   const narrowed = narrowToOutputs(trace(result));

@@ -19,6 +19,13 @@ function formatCases(format) {
     steps: [[TOKENS]],
     build: (w) => ops.embedTokens(w.matrix(format, TOKENS, 2 * narrow)),
   }, {
+    name: `${format} tied table`,
+    steps: [[TOKENS]],
+    build(w) {
+      const matrix = w.matrix(format, TOKENS, narrow);
+      return ops.linear(ops.embedTokens(matrix), { matrix });
+    },
+  }, {
     // Every height of tile, on either side of the thresholds for staging and for streaming.
     name: `${format} matmul`,
     steps: [[1], [2], [3], [4], [5], [6], [7], [13], [1, 2, 37]],

@@ -3,7 +3,7 @@ import { TroodonError } from "../../errors.ts";
 import type { CacheType, Executor, Page, Segment } from "../../graph/executor.ts";
 import { stepRows } from "../../graph/executor.ts";
 import { type MemoryPlan, planMemory, type StepLimits } from "../../graph/memory_plan.ts";
-import type { Program } from "../../graph/program.ts";
+import { multipliedMatrices, type Program } from "../../graph/program.ts";
 import type { Tensor } from "../../graph/tensor.ts";
 import type { CpuDevice } from "./device.ts";
 import { encodeProgram } from "./encode_program.ts";
@@ -18,9 +18,11 @@ const BRIEF_PRODUCTS = 64e6;
 const ROWS_AS_SLOW_AS_ONE = 16;
 const MOST_BLOCKED_MILLISECONDS = 4;
 
-function productsPerRow({ instructions }: Program): number {
-  return instructions.flatMap(({ op }) => op.kind === "matmul" ? op.targets : [])
-    .reduce((sum, { matrix }) => sum + matrix.columns * matrix.depth * matrix.sources.length, 0);
+function productsPerRow(program: Program): number {
+  return multipliedMatrices(program).reduce(
+    (sum, { columns, depth, sources }) => sum + columns * depth * sources.length,
+    0,
+  );
 }
 
 export interface ExecutorOptions extends LoadWeightsOptions {

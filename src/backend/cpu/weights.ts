@@ -1,6 +1,6 @@
 import { CODING, FORMAT, MATRIX, SOURCE } from "../../../ffi/bindings.ts";
 import { throwIfAborted } from "../../errors.ts";
-import type { Program } from "../../graph/program.ts";
+import { multipliedMatrices, type Program } from "../../graph/program.ts";
 import type { Matrix, Vector } from "../../graph/tensor.ts";
 import type { SlowOptions } from "../../progress.ts";
 import { type CpuDevice, cString } from "./device.ts";
@@ -9,6 +9,10 @@ import { NativeMemory } from "./native_memory.ts";
 import { type Fields, StructHeap } from "./struct_heap.ts";
 
 const PROGRESS_MILLISECONDS = 100;
+
+function isFloatAsStored({ format, sources }: Matrix): boolean {
+  return ["f32", "f16", "bf16"].includes(format) && format === sources[0].format;
+}
 
 export interface LoadWeightsOptions extends SlowOptions {
   /** What progress reports call the model. */
@@ -48,10 +52,12 @@ export class CpuWeights {
     const sources: Fields<typeof SOURCE>[] = [];
     let panels = this.#panels.address;
     let total = 0;
+    const multiplied = new Set(multipliedMatrices(this.#program));
     for (const matrix of matrices) {
       const { columns, depth, sources: { length: experts } } = matrix;
+      const unpacked = !multiplied.has(matrix) && isFloatAsStored(matrix);
       const factors = matrix.factors && this.vector(matrix.factors);
-      const shape = { format: FORMAT[matrix.format], columns, depth, factors };
+      const shape = { format: FORMAT[matrix.format], columns, depth, factors, unpacked };
       const fields = { ...shape, panels, experts, kernels: tables.get(matrix.format) };
       this.#addresses.set(matrix, this.#heap.struct(MATRIX, fields));
       for (const { path, offset, format, transposedStride = 0, coding } of matrix.sources) {
