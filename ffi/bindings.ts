@@ -72,7 +72,7 @@ export const MATRIX = {
 } as const;
 
 export const SOURCE = {
-  bytes: 64,
+  bytes: 72,
   fields: {
     panels: ["pointer", 0],
     factors: ["pointer", 8],
@@ -82,9 +82,11 @@ export const SOURCE = {
     storedFormat: ["i32", 36],
     format: ["i32", 40],
     coding: ["i32", 44],
-    unpacked: ["i32", 48],
-    columns: ["i32", 52],
-    depth: ["i32", 56],
+    tapCount: ["i32", 48],
+    tap: ["i32", 52],
+    unpacked: ["i32", 56],
+    columns: ["i32", 60],
+    depth: ["i32", 64],
   },
 } as const;
 
@@ -103,12 +105,11 @@ export const OP_CODE = {
   softmax: 11,
   slice: 12,
   controls: 13,
-  taps: 14,
-  sequence_norm: 15,
-  running_mean: 16,
-  slots: 17,
-  attend_all: 18,
-  pool: 19,
+  sequence_norm: 14,
+  running_mean: 15,
+  slots: 16,
+  attend_all: 17,
+  pool: 18,
 } as const;
 
 export const INDEX = {
@@ -160,7 +161,7 @@ export const TARGET = {
 } as const;
 
 export const MATMUL = {
-  bytes: 40,
+  bytes: 48,
   fields: {
     in: ["pointer", 0],
     targets: ["pointer", 8],
@@ -168,6 +169,8 @@ export const MATMUL = {
     targetCount: ["i32", 24],
     choices: ["i32", 28],
     inputPerChoice: ["i32", 32],
+    taps: ["i32", 36],
+    dilation: ["i32", 40],
   },
 } as const;
 
@@ -292,17 +295,6 @@ export const COMBINE = {
     out: ["pointer", 16],
     width: ["i32", 24],
     choices: ["i32", 28],
-  },
-} as const;
-
-export const TAPS = {
-  bytes: 32,
-  fields: {
-    in: ["pointer", 0],
-    out: ["pointer", 8],
-    inWidth: ["i32", 16],
-    count: ["i32", 20],
-    dilation: ["i32", 24],
   },
 } as const;
 

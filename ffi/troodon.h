@@ -112,6 +112,10 @@ typedef struct {
   int32_t format;
   // If set, the file's numbers become blocks of `stored_format`, padded with zeros, whose d is 1.
   int32_t coding;
+  // The file holds `tap_count` such matrices with their numbers taking turns, and this is number
+  // `tap`.
+  int32_t tap_count;
+  int32_t tap;
   int32_t unpacked;
   int32_t columns;
   int32_t depth;
@@ -134,7 +138,6 @@ typedef enum {
   TRD_OP_SOFTMAX,
   TRD_OP_SLICE,
   TRD_OP_CONTROLS,
-  TRD_OP_TAPS,
   TRD_OP_SEQUENCE_NORM,
   TRD_OP_RUNNING_MEAN,
   TRD_OP_SLOTS,
@@ -198,6 +201,11 @@ typedef struct {
   int32_t target_count;
   int32_t choices;
   int32_t input_per_choice;
+  // Above 1, this is a causal convolution over whole sequences. Each expert has `taps` matrices,
+  // and out[r] sums, for j rising, matrix j * in[r - (taps - 1 - j) * dilation]. Earlier rows are
+  // zero.
+  int32_t taps;
+  int32_t dilation;
 } trd_matmul;
 
 // Each `span` values become (x - mean) / sqrt(variance + epsilon) * gain + shift. The mean counts
@@ -306,16 +314,6 @@ typedef struct {
   int32_t width;
   int32_t choices;
 } trd_combine;
-
-// What a causal convolution multiplies: out[r][i * count + j] = in[r - (count - 1 - j) *
-// dilation][i], or zero where that is before the segment.
-typedef struct {
-  const float *in;
-  float *out;
-  int32_t in_width;
-  int32_t count;
-  int32_t dilation;
-} trd_taps;
 
 // A memory of `count` slots, zero at the start of each segment. Row by row, slot s moves towards
 // values[r] by the share writes[r][order[r][s]], and out[r] = the sum of reads[r][s] * slot s.
@@ -427,7 +425,7 @@ TRD_API int64_t trd_bytes_loaded(trd_engine *engine);
 TRD_SLOW int32_t trd_load(trd_engine *engine, const char *const *paths, int32_t path_count,
                           const trd_source *sources, int32_t source_count);
 TRD_SLOW int32_t trd_run(trd_engine *engine, const trd_step *step);
-// The same, for a step so short that handing it to another thread would take longer.
+// The same, for a step so short that handing it to another thread would show.
 TRD_API int32_t trd_run_brief(trd_engine *engine, const trd_step *step);
 // Writes `count` floats as GGUF blocks of a format that has an encoder.
 TRD_SLOW int32_t trd_encode(trd_engine *engine, const float *values, int64_t count, int32_t format,

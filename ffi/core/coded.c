@@ -10,9 +10,10 @@ int trd_coding_bits(int coding) {
   return coding == TRD_CODING_TERNARY_ROWS ? 2 : 4;
 }
 
-INLINE void unpack(int coding, const uint8_t *coded, size_t first, int count, int8_t *out) {
+INLINE void unpack(int coding, const uint8_t *coded, size_t at, size_t step, int count,
+                   int8_t *out) {
   static const int8_t TRITS[4] = {0, 1, -1, 0};
-  for (size_t at = first; at < first + count; at++) {
+  for (; count > 0; count--, at += step) {
     if (coding == TRD_CODING_INT8_ROWS) {
       *out++ = (int8_t)coded[at];
     } else if (coding == TRD_CODING_TERNARY_ROWS) {
@@ -45,11 +46,11 @@ void trd_coded_to_blocks(const trd_source *source, const uint8_t *coded, int col
   for (size_t column = 0; column < (size_t)columns; column++) {
     for (int k = 0; k < source->depth; k += layout.weights, out += layout.bytes) {
       int8_t numbers[MOST_BLOCK] = {0};
+      const size_t at = (column * source->depth + k) * source->tap_count + source->tap;
       const int count = min_int(layout.weights, source->depth - k);
 #pragma GCC unroll 4
       for (int coding = TRD_CODING_INT4_ROWS; coding <= TRD_CODING_TERNARY_ROWS; coding++) {
-        if (coding == source->coding)
-          unpack(coding, coded, column * source->depth + k, count, numbers);
+        if (coding == source->coding) unpack(coding, coded, at, source->tap_count, count, numbers);
       }
       write_block(source->stored_format, numbers, out);
     }

@@ -83,7 +83,6 @@ int32_t trd_run(trd_engine *engine, const trd_step *step) {
       [TRD_OP_SOFTMAX] = trd_run_softmax,
       [TRD_OP_SLICE] = trd_run_slice,
       [TRD_OP_CONTROLS] = trd_run_controls,
-      [TRD_OP_TAPS] = trd_run_taps,
       [TRD_OP_SEQUENCE_NORM] = trd_run_sequence_norm,
       [TRD_OP_RUNNING_MEAN] = trd_run_running_mean,
       [TRD_OP_SLOTS] = trd_run_slots,

@@ -60,7 +60,6 @@ trd_status trd_run_combine(const op_call *call);
 trd_status trd_run_softmax(const op_call *call);
 trd_status trd_run_slice(const op_call *call);
 trd_status trd_run_controls(const op_call *call);
-trd_status trd_run_taps(const op_call *call);
 trd_status trd_run_sequence_norm(const op_call *call);
 trd_status trd_run_running_mean(const op_call *call);
 trd_status trd_run_slots(const op_call *call);

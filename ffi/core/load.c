@@ -48,7 +48,8 @@ static bool read_transposed(trd_file file, const trd_source *source, int first, 
 // `first` is a multiple of 64, so its first number starts on a whole byte.
 static bool read_coded(trd_file file, const trd_source *source, int first, int count,
                        uint8_t *coded, uint8_t *out) {
-  const size_t column_bits = (size_t)source->depth * trd_coding_bits(source->coding);
+  const size_t column_bits =
+      (size_t)source->depth * source->tap_count * trd_coding_bits(source->coding);
   const int64_t offset = source->offset + (int64_t)(first * column_bits / 8);
   if (!trd_file_read(file, offset, (count * column_bits + 7) / 8, coded)) return false;
   trd_coded_to_blocks(source, coded, count, out);
@@ -88,7 +89,8 @@ static trd_status load_columns(const load_job *job, const trd_source *source, in
   uint8_t *stored = source->unpacked ? source->panels + first * stride
                                      : trd_reserve(&buffers->stored, padded * stored_stride);
   float *converted =
-      trd_reserve(&buffers->converted, sizeof(float) * source->depth + TASK_COLUMNS * stride);
+      trd_reserve(&buffers->converted,
+                  sizeof(float) * source->depth + TASK_COLUMNS * stride * source->tap_count);
   if (!stored || !converted) return TRD_STATUS_NO_MEMORY;
 
   if (!read_columns(job->files[source->file], source, first, count, (uint8_t *)converted, stored)) {

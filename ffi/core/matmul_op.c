@@ -17,11 +17,13 @@ typedef struct {
   trd_engine *engine;
   const trd_matmul *op;
   const trd_format_kernels *kernels;
-  // By slot: its input, which row of the output it fills, its run, and what `quantize` returned.
+  // By tap and then by slot: the input, and what `quantize` returned for it.
   const float **inputs;
+  float *factors;
+  // By slot: which row of the output it fills, and its run.
   int *results;
   int *run_indices;
-  float *factors;
+  size_t slots;
   run *runs;
   uint8_t *codes;
   size_t row_bytes;
@@ -43,9 +45,21 @@ static void sort_slots(const matmul_job *job, int slots, int experts, int *ends)
   for (int expert = 0; expert < experts; expert++) ends[expert + 1] += ends[expert];
   for (int product = 0; product < slots; product++) {
     const int slot = ends[expert_of(op, product)]++;
-    const size_t input = op->input_per_choice ? product : product / op->choices;
-    job->inputs[slot] = op->in + input * job->depth;
     job->results[slot] = product;
+  }
+}
+
+static void find_inputs(const matmul_job *job, const int32_t *positions, const float *zeros) {
+  const trd_matmul *op = job->op;
+  for (size_t slot = 0; slot < job->slots; slot++) {
+    const int row = job->results[slot] / op->choices;
+    const size_t input = op->input_per_choice ? job->results[slot] : row;
+    for (int tap = 0; tap < op->taps; tap++) {
+      const int64_t back = (int64_t)(op->taps - 1 - tap) * op->dilation;
+      const bool is_before = back > 0 && back > min_int(positions[row], row);
+      job->inputs[tap * job->slots + slot] =
+          is_before ? zeros : op->in + (input - back) * job->depth;
+    }
   }
 }
 
@@ -61,12 +75,13 @@ static int group_runs(const matmul_job *job, int experts, const int *ends, int m
   return count;
 }
 
-static void quantize_slot(const void *argument, size_t slot) {
+static void quantize_input(const void *argument, size_t input) {
   const matmul_job *job = argument;
+  const size_t slot = input % job->slots;
   const run *own = &job->runs[job->run_indices[slot]];
-  job->factors[slot] =
-      job->kernels->quantize(job->inputs[slot], job->depth, (int)slot - own->first_slot, own->rows,
-                             job->codes + own->first_slot * job->row_bytes);
+  const size_t row = slot - own->first_slot;
+  job->factors[input] = job->kernels->quantize(job->inputs[input], job->depth, (int)row, own->rows,
+                                               job->codes + (input - row) * job->row_bytes);
 }
 
 static int tasks_of(const trd_target *target, int task_columns) {
@@ -142,18 +157,21 @@ static void multiply_task(const void *argument, int index, int thread) {
     prefetch_result(result_row(job, own, target, row), set);
   thread_scratch *scratch = &job->engine->scratch[thread];
   memset(scratch->sums, 0, sizeof(float) * own->rows * TRD_STRIP_COLUMNS);
-  job->kernels->multiply(&(trd_product){
-      .x = job->inputs + own->first_slot,
-      .codes = job->codes ? job->codes + own->first_slot * job->row_bytes : NULL,
-      .panels =
-          target->matrix->panels + ((size_t)own->expert * tasks * panels + first) * panel_bytes,
-      .sums = scratch->sums,
-      .scratch = scratch->kernel,
-      .rows = own->rows,
-      .columns = job->task_columns,
-      .depth = job->depth,
-      .panel_bytes = step * panel_bytes,
-  });
+  for (size_t tap = 0, taps = job->op->taps; tap < taps; tap++) {
+    const size_t input = tap * job->slots + own->first_slot;
+    const size_t panel = (own->expert * taps + tap) * tasks * panels + first;
+    job->kernels->multiply(&(trd_product){
+        .x = job->inputs + input,
+        .codes = job->codes ? job->codes + input * job->row_bytes : NULL,
+        .panels = target->matrix->panels + panel * panel_bytes,
+        .sums = scratch->sums,
+        .scratch = scratch->kernel,
+        .rows = own->rows,
+        .columns = job->task_columns,
+        .depth = job->depth,
+        .panel_bytes = step * panel_bytes,
+    });
+  }
   write_results(job, own, target, set, scratch->sums);
 }
 
@@ -177,24 +195,29 @@ trd_status trd_run_matmul(const op_call *call) {
   const trd_matrix *matrix = op->targets[0].matrix;
   trd_engine *engine = call->engine;
   const size_t slots = (size_t)call->rows * op->choices;
-  matmul_job job = {engine, op, matrix->kernels, .depth = matrix->depth};
+  const size_t inputs = slots * op->taps;
+  const int experts = matrix->experts / op->taps;
+  matmul_job job = {engine, op, matrix->kernels, .slots = slots, .depth = matrix->depth};
 
-  job.inputs = trd_reserve(&engine->plan, slots * (sizeof(float *) + sizeof(run)) +
-                                              sizeof(int) * (3 * slots + matrix->experts + 1));
-  if (!job.inputs) return TRD_STATUS_NO_MEMORY;
-  job.runs = (run *)(job.inputs + slots);
-  job.results = (int *)(job.runs + slots);
+  const size_t words = inputs + 2 * slots + experts + 1 + job.depth;
+  job.inputs =
+      trd_reserve(&engine->plan, inputs * sizeof(float *) + slots * sizeof(run) + 4 * words);
+  if (!job.inputs || inputs > INT32_MAX) return TRD_STATUS_NO_MEMORY;
+  job.runs = (run *)(job.inputs + inputs);
+  job.factors = (float *)(job.runs + slots);
+  job.results = (int *)(job.factors + inputs);
   job.run_indices = job.results + slots;
-  job.factors = (float *)(job.run_indices + slots);
-  int *ends = (int *)(job.factors + slots);
-  sort_slots(&job, (int)slots, matrix->experts, ends);
-  const int runs = group_runs(&job, matrix->experts, ends, size_tasks(&job));
+  int *ends = job.run_indices + slots;
+  float *zeros = memset(ends + experts + 1, 0, op->taps > 1 ? sizeof(float) * job.depth : 0);
+  sort_slots(&job, (int)slots, experts, ends);
+  find_inputs(&job, call->step->positions, zeros);
+  const int runs = group_runs(&job, experts, ends, size_tasks(&job));
 
   if (job.kernels->quantize) {
     job.row_bytes = job.kernels->row_bytes(job.depth);
-    job.codes = trd_reserve(&engine->codes, slots * job.row_bytes);
+    job.codes = trd_reserve(&engine->codes, inputs * job.row_bytes);
     if (!job.codes) return TRD_STATUS_NO_MEMORY;
-    trd_each_row(engine, quantize_slot, &job, (int)slots, job.depth);
+    trd_each_row(engine, quantize_input, &job, (int)inputs, job.depth);
   }
   trd_pool_run(engine->pool, multiply_task, &job, runs * job.tasks_per_run);
   return TRD_STATUS_OK;

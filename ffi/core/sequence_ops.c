@@ -64,52 +64,6 @@ trd_status trd_run_controls(const op_call *call) {
   return each_piece(call, copy_controls, width, width);
 }
 
-static const float *tap_row(const trd_taps *op, piece own, size_t row, size_t tap) {
-  static const float ZEROS[SCAN_COLUMNS];
-  const size_t back = (op->count - 1 - tap) * op->dilation;
-  return back > row - own.first_row ? ZEROS
-                                    : op->in + (row - back) * op->in_width + own.first_column;
-}
-
-// Three taps are the usual number, so they get whole vectors.
-static void interleave_three(const float *const x[3], int count, float *restrict out) {
-  typedef float four __attribute__((vector_size(16)));
-  int i = 0;
-  for (; i + 4 <= count; i += 4, out += 12) {
-    four v[3];
-    for (int j = 0; j < 3; j++) memcpy(&v[j], x[j] + i, sizeof(four));
-    const four mixed[3] = {{v[0][0], v[1][0], v[2][0], v[0][1]},
-                           {v[1][1], v[2][1], v[0][2], v[1][2]},
-                           {v[2][2], v[0][3], v[1][3], v[2][3]}};
-    memcpy(out, mixed, sizeof mixed);
-  }
-  for (; i < count; i++) {
-    for (int j = 0; j < 3; j++) *out++ = x[j][i];
-  }
-}
-
-static void gather_taps(const op_call *call, piece own, int thread) {
-  const trd_taps *op = call->arguments;
-  const size_t count = op->count;
-  for (size_t row = own.first_row; row < own.end_row; row++) {
-    float *out = op->out + (row * op->in_width + own.first_column) * count;
-    if (count == 3) {
-      const float *const x[3] = {tap_row(op, own, row, 0), tap_row(op, own, row, 1),
-                                 tap_row(op, own, row, 2)};
-      interleave_three(x, own.columns, out);
-      continue;
-    }
-    for (size_t j = 0; j < count; j++) {
-      const float *x = tap_row(op, own, row, j);
-      for (int i = 0; i < own.columns; i++) out[i * count + j] = x[i];
-    }
-  }
-}
-
-trd_status trd_run_taps(const op_call *call) {
-  return each_piece(call, gather_taps, ((const trd_taps *)call->arguments)->in_width, SCAN_COLUMNS);
-}
-
 static void normalize_segment(const op_call *call, piece own, int thread) {
   const trd_norm *op = call->arguments;
   const size_t at = own.first_row * op->width;

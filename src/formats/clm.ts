@@ -36,6 +36,8 @@ type Block = Pick<StoredTensor, "shape" | "offset" | "bytes">;
 const MAGIC = "CLM\x01";
 /** The stem, the router and the readout. */
 const FIXED_BLOCKS = 3;
+/** Each tap is loaded as a matrix of its own. A window has only 24 rows for them to meet. */
+const MOST_TAPS = 256;
 const SHAPE_BYTES = 8;
 
 /** Whether a file begins with CLM's magic number. */
@@ -54,6 +56,9 @@ export function readClm(path: string, options: ByteModelOptions = {}): ClmCheckp
   const [width, depth] = stem.shape, [experts] = router.shape, [vocabulary] = readout.shape;
   const taps = depth / width, layers = length - experts - FIXED_BLOCKS;
   if (depth % width) throw misshapen(cursor, "stem", stem, `a multiple of ${width} columns`);
+  if (taps > MOST_TAPS) {
+    throw misshapen(cursor, "stem", stem, `at most ${MOST_TAPS} taps of ${width} columns`);
+  }
   if (layers < 0) {
     const room = `at most ${length - FIXED_BLOCKS} rows in a file of ${length} blocks`;
     throw misshapen(cursor, "router", router, room);

@@ -97,7 +97,15 @@ export class Interpreter implements Executor {
         return [outputs.map((row) => x[row])];
       case "matmul":
         return op.targets.map((target) =>
-          x.map((row, r) => this.#multiply(target, row, second?.[r]))
+          x.map((row, r) => {
+            const { taps: length = 1 } = target.matrix;
+            const backs = Array.from(
+              { length },
+              (_, tap) => (length - 1 - tap) * (op.dilation ?? 1),
+            );
+            const rows = backs.map((back) => back > positions[r] ? row.map(() => 0) : x[r - back]);
+            return this.#multiply(target, rows, second?.[r]);
+          })
         );
       case "norm":
         return [x.map((row) => normalize(row, op.norm, op.centered))];
@@ -191,15 +199,20 @@ export class Interpreter implements Executor {
     return this.#weights.getOrInsertComputed(matrix, read);
   }
 
-  #multiply({ matrix, scale, bias, divisor = 1 }: Linear, row: Row, routes?: Row): Row {
-    const [activations, factor] = activationsFor(matrix.format, row);
-    const inputs = chunks(activations, matrix.depth);
+  /** `rows` has the row that each tap meets. */
+  #multiply({ matrix, scale, bias, divisor = 1 }: Linear, rows: Rows, routes?: Row): Row {
+    const { format, columns, depth } = matrix;
+    const activations = rows.map((row) => activationsFor(format, row));
+    const [[, factor]] = activations;
+    const inputs = activations.map(([values]) => chunks(values, depth));
     const [scales, biases] = [scale?.read(), bias?.read()];
     return (routes?.slice(0, routes.length / 2) ?? [0]).flatMap((expert, choice) => {
-      const weights = this.#values(matrix)[expert];
-      return Array.from({ length: matrix.columns }, (_, n) => {
-        const product = dot(inputs[choice] ?? inputs[0], weights, n * matrix.depth);
-        const at = expert * matrix.columns + n;
+      const weights = this.#values(matrix).slice(expert * rows.length);
+      return Array.from({ length: columns }, (_, n) => {
+        const product = sum(
+          inputs.map((x, tap) => dot(x[choice] ?? x[0], weights[tap], n * depth)),
+        );
+        const at = expert * columns + n;
         return (product * (scales?.[at] ?? 1) + (biases?.[at] ?? 0)) / (divisor * factor);
       });
     });

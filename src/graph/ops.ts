@@ -1,7 +1,7 @@
 // The functions that models are written in. Each checks its shapes, which the kernels then trust.
 import { TroodonError } from "../errors.ts";
 import type { KvLayer, Linear, Matrix, Norm, Pooling, Stage, Tensor, Vector } from "./tensor.ts";
-import { tensor } from "./tensor.ts";
+import { expertCount, tensor } from "./tensor.ts";
 
 const MAX_HEAD_WIDTH = 1024;
 
@@ -36,16 +36,16 @@ export function embedTypes(table: Matrix): Tensor {
 
 function checkVectors({ matrix, scale, bias }: Linear): void {
   for (const { length } of [scale ?? [], bias ?? []].flat()) {
-    checkWidth(`the vectors of "${matrix.name}"`, length, matrix.columns * matrix.sources.length);
+    checkWidth(`the vectors of "${matrix.name}"`, length, matrix.columns * expertCount(matrix));
   }
 }
 
-/** `matrix · x · scale + bias`. */
-export function linear(x: Tensor, weights: Linear): Tensor {
+/** `matrix · x · scale + bias`. A convolution's taps meet rows that lie `dilation` apart. */
+export function linear(x: Tensor, weights: Linear, dilation?: number): Tensor {
   const { matrix } = weights;
   checkWidth(`linear "${matrix.name}"`, x.width, matrix.depth);
   checkVectors(weights);
-  return tensor({ kind: "matmul", targets: [weights] }, matrix.columns, x);
+  return tensor({ kind: "matmul", targets: [weights], dilation }, matrix.columns, x);
 }
 
 function normalize(x: Tensor, norm: Norm, centered: boolean): Tensor {
@@ -168,8 +168,10 @@ export function expertLinear(x: Tensor, weights: Linear, routes: Tensor): Tensor
   const { matrix } = weights;
   const choices = routes.width / 2;
   const name = `experts "${matrix.name}"`;
-  if (x.width !== matrix.depth) checkWidth(name, x.width, choices * matrix.depth);
-  checkWidth(`the router of ${name}`, routes.inputs[0].width, matrix.sources.length);
+  if (x.width !== matrix.depth) {
+    checkWidth(name, x.width, (matrix.taps ? 1 : choices) * matrix.depth);
+  }
+  checkWidth(`the router of ${name}`, routes.inputs[0].width, expertCount(matrix));
   checkVectors(weights);
   return tensor({ kind: "matmul", targets: [weights] }, choices * matrix.columns, x, routes);
 }
@@ -184,14 +186,6 @@ export function combine(x: Tensor, routes: Tensor): Tensor {
 /** Settings that each sequence may replace, the same in all its rows. A program has one such op. */
 export function controls(defaults: Vector): Tensor {
   return tensor({ kind: "controls", defaults }, defaults.length);
-}
-
-/**
- * What a causal convolution multiplies: for each column, its values in `count` rows that lie
- * `dilation` apart and end with this one. Rows before the sequence are zero.
- */
-export function taps(x: Tensor, count: number, dilation = 1): Tensor {
-  return tensor({ kind: "taps", dilation }, count * x.width, x);
 }
 
 /** A layer norm with one mean and one variance for all the rows of a sequence. */

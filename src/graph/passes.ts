@@ -1,6 +1,6 @@
 // Rewrites of a program that make it faster and change no bit of its result.
 import type { Instruction } from "./program.ts";
-import { type Operation, type Tensor, tensor } from "./tensor.ts";
+import { needsWholeSequences, type Operation, type Tensor, tensor } from "./tensor.ts";
 
 const ROW_BY_ROW: readonly Operation["kind"][] = [
   "matmul",
@@ -19,7 +19,8 @@ const ROW_BY_ROW: readonly Operation["kind"][] = [
 export function narrowToOutputs(instructions: readonly Instruction[]): Instruction[] {
   const everyRow = new Set<Tensor>();
   for (const { op, inputs, results: [result] } of instructions.toReversed()) {
-    if (!ROW_BY_ROW.includes(op.kind) && op.kind !== "pool") everyRow.add(result);
+    const isRowByRow = ROW_BY_ROW.includes(op.kind) && !needsWholeSequences(op);
+    if (!isRowByRow && op.kind !== "pool") everyRow.add(result);
     if (everyRow.has(result) || op.kind === "pool") {
       for (const input of inputs) everyRow.add(input);
     }
@@ -73,13 +74,13 @@ export function fuseMatmuls(instructions: readonly Instruction[]): Instruction[]
       fused.set(instruction, instruction);
       continue;
     }
-    const { format, depth } = op.targets[0].matrix;
-    const key = [format, depth, ...inputs.map(({ serial }) => serial)].join();
+    const { format, depth, taps } = op.targets[0].matrix;
+    const key = [format, depth, taps, op.dilation, ...inputs.map(({ serial }) => serial)].join();
     const earlier = fused.get(key);
     if (earlier?.op.kind === "matmul") {
       const targets = [...earlier.op.targets, ...op.targets];
       const both = [...earlier.results, ...results];
-      fused.set(key, { ...earlier, op: { kind: "matmul", targets }, results: both });
+      fused.set(key, { ...earlier, op: { ...op, targets }, results: both });
     } else {
       fused.set(key, instruction);
     }

@@ -1,8 +1,8 @@
 import { fuseMaps, fuseMatmuls, narrowToOutputs } from "./passes.ts";
 import {
-  isSequenceOperation,
   type KvLayer,
   type Matrix,
+  needsWholeSequences,
   type Operation,
   type Tensor,
 } from "./tensor.ts";
@@ -61,6 +61,6 @@ export function compile(result: Tensor): Program {
     matrices: [...new Set(instructions.flatMap(matricesOf))],
     tables: [...Map.groupBy(layers, ({ window }) => window)]
       .map(([window, layers]) => ({ window, layers })),
-    wholeSequences: instructions.some(({ op }) => isSequenceOperation(op)),
+    wholeSequences: instructions.some(({ op }) => needsWholeSequences(op)),
   };
 }

@@ -155,11 +155,6 @@ export function alongSequence(
 ): Rows {
   const [x] = inputs;
   switch (op.kind) {
-    case "taps": {
-      const length = width / x[0].length;
-      const back = Array.from({ length }, (_, j) => (length - 1 - j) * op.dilation);
-      return x.map((row, r) => row.flatMap((_, i) => back.map((rows) => x[r - rows]?.[i] ?? 0)));
-    }
     case "sequence_norm":
       return normalizeSequence(x, op.norm);
     case "running_mean":

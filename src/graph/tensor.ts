@@ -23,6 +23,8 @@ export interface MatrixSource {
   readonly transposedStride?: number;
   /** Set if the file holds bare numbers. They become blocks of `format` whose scale is 1. */
   readonly coding?: Coding;
+  /** Of a convolution, whose taps' numbers take turns in the file: which tap this is. */
+  readonly tap?: number;
 }
 
 /** Weights that map `depth` inputs to `columns` outputs. Nothing is read until a back end loads. */
@@ -32,7 +34,9 @@ export interface Matrix {
   readonly format: WeightFormat;
   readonly columns: number;
   readonly depth: number;
-  /** One for each expert; a plain matrix has one. */
+  /** Above 1, the matrix is a causal convolution, whose last tap meets the current row. */
+  readonly taps?: number;
+  /** One for each tap of each expert; a plain matrix has one. */
   readonly sources: readonly MatrixSource[];
   /** While it is converted, the weights of each input are multiplied by its entry here. */
   readonly factors?: Vector;
@@ -88,7 +92,7 @@ export type Operation =
     readonly scale?: Vector;
   }
   | { readonly kind: "pick" }
-  | { readonly kind: "matmul"; readonly targets: readonly Linear[] }
+  | { readonly kind: "matmul"; readonly targets: readonly Linear[]; readonly dilation?: number }
   | { readonly kind: "norm"; readonly norm: Norm; readonly centered: boolean }
   | { readonly kind: "map"; readonly stages: readonly Stage[] }
   | { readonly kind: "angles"; readonly frequencies: Vector; readonly scale: number }
@@ -104,16 +108,22 @@ export type Operation =
 /** An op that works along a sequence and keeps nothing, so that it needs all of it in one step. */
 export type SequenceOperation =
   | { readonly kind: "controls"; readonly defaults: Vector }
-  | { readonly kind: "taps"; readonly dilation: number }
   | { readonly kind: "sequence_norm"; readonly norm: Norm }
   | { readonly kind: "running_mean" }
   | { readonly kind: "slots" }
   | { readonly kind: "attend_all"; readonly headWidth: number; readonly scale: number }
   | { readonly kind: "pool"; readonly pooling: Pooling };
 
-export function isSequenceOperation(op: Operation): op is SequenceOperation {
-  return ["controls", "taps", "sequence_norm", "running_mean", "slots", "attend_all", "pool"]
-    .includes(op.kind);
+/** Whether an op needs each sequence whole. A convolution does too. */
+export function needsWholeSequences(op: Operation): boolean {
+  if (op.kind === "matmul") return (op.targets[0].matrix.taps ?? 1) > 1;
+  return ["controls", "sequence_norm", "running_mean", "slots", "attend_all", "pool"].includes(
+    op.kind,
+  );
+}
+
+export function expertCount({ sources, taps = 1 }: Matrix): number {
+  return sources.length / taps;
 }
 
 /** The result of an op on other tensors. */

@@ -3,7 +3,7 @@
 import type { ClmConfig } from "../formats/clm.ts";
 import { add, clamp, combine, controls, embedTokens, expertLinear, gelu } from "../graph/ops.ts";
 import { geluTanh, linear, mul, route, runningMean, scale, sequenceNorm } from "../graph/ops.ts";
-import { sigmoid, slice, slots, softmax, taps } from "../graph/ops.ts";
+import { sigmoid, slice, slots, softmax } from "../graph/ops.ts";
 import type { Tensor } from "../graph/tensor.ts";
 import type { CodedWeights } from "./coded_weights.ts";
 import type { ModelGraph, SlotControls } from "./definition.ts";
@@ -50,9 +50,9 @@ function laneOffsets(h: Tensor, w: CodedWeights, { rank, tau }: Lane, vocabulary
 }
 
 export function clm(w: CodedWeights, config: ClmConfig): ModelGraph {
-  const { vocabulary, width, experts, bind, slots: memory, lane } = config;
+  const { vocabulary, width, taps, experts, bind, slots: memory, lane } = config;
   const convolve = (x: Tensor, name: string, dilation: number) =>
-    linear(taps(x, config.taps, dilation), w.int4([name]));
+    linear(x, w.int4([name], { taps }), dilation);
   const norm = (x: Tensor, name: string) => sequenceNorm(x, w.norm(name, width, EPSILON));
 
   const layers = [convolve(embedTokens(w.exactMatrix("token_embd", vocabulary, width)), "stem", 1)];
@@ -63,8 +63,10 @@ export function clm(w: CodedWeights, config: ClmConfig): ModelGraph {
 
   const x = layers[config.layers];
   const routes = route(linear(x, w.int4(["router"], { exact: true })), experts, false);
-  const stacked = w.int4(Array.from({ length: experts }, (_, expert) => `expert.${expert}`));
-  const mixed = combine(gelu(expertLinear(taps(x, config.taps), stacked, routes)), routes);
+  const stacked = w.int4(Array.from({ length: experts }, (_, expert) => `expert.${expert}`), {
+    taps,
+  });
+  const mixed = combine(gelu(expertLinear(x, stacked, routes)), routes);
   const hidden = norm(mixed, "output_norm");
 
   let z = memory ? slotMemory(hidden, w, memory) : hidden;

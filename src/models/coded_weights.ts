@@ -29,7 +29,10 @@ export class CodedWeights extends Weights {
    * CLM's 4-bit matrices, with one expert for each name. They cannot be quantized further, so
    * quantizing makes them meet int8 activations instead.
    */
-  int4(names: readonly string[], { exact = false }: { exact?: boolean } = {}): Linear {
+  int4(
+    names: readonly string[],
+    { exact = false, taps = 1 }: { exact?: boolean; taps?: number } = {},
+  ): Linear {
     const stored = (suffix: string) => names.map((name) => this.#tensors.get(name + suffix)!);
     const blocks = stored(".weight");
     const [{ shape: [columns, depth] }] = blocks;
@@ -46,7 +49,8 @@ export class CodedWeights extends Weights {
     }));
     const matrix = this.#coded(
       blocks,
-      this.#quantizes && !exact && depth % 32 === 0 ? "q4_0" : "int4",
+      this.#quantizes && !exact && depth / taps % 32 === 0 ? "q4_0" : "int4",
+      taps,
     );
     return { matrix, scale: joined(scales), bias: joined(stored(".bias")) };
   }
@@ -75,14 +79,18 @@ export class CodedWeights extends Weights {
     return [this.#coded([stored]), this.vector(`${name}.scale`, rows)];
   }
 
-  #coded(experts: readonly StoredTensor[], format = FORMATS[experts[0].type as Coding]): Matrix {
+  #coded(
+    experts: readonly StoredTensor[],
+    format = FORMATS[experts[0].type as Coding],
+    taps = 1,
+  ): Matrix {
     const [{ name, type, shape: [columns, depth] }] = experts;
-    const sources = experts.map(({ path, offset }) => ({
-      path,
-      offset,
-      format,
-      coding: type as Coding,
-    }));
-    return { name, format, columns, depth, sources };
+    const sources = experts.flatMap(({ path, offset }) =>
+      Array.from(
+        { length: taps },
+        (_, tap) => ({ path, offset, format, coding: type as Coding, tap }),
+      )
+    );
+    return { name, format, columns, depth: depth / taps, taps, sources };
   }
 }

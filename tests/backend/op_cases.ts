@@ -154,6 +154,27 @@ function codedCase(coding, format, depth) {
   };
 }
 
+function convolutionCase(format, depth, taps) {
+  const weights = (w, columns, experts) => {
+    const stored = Array.from(
+      { length: experts },
+      () => coded(w, "int4_rows", format, columns, depth * taps),
+    );
+    const sources = stored.flatMap(({ sources: [source] }) =>
+      Array.from({ length: taps }, (_, tap) => ({ ...source, tap }))
+    );
+    return { matrix: { ...stored[0], depth, taps, sources }, bias: w.vector(columns * experts) };
+  };
+  return {
+    name: `${format} convolutions of ${taps} taps, dilated and by expert`,
+    steps: [[1], [24, 1, 13]],
+    build(w) {
+      const x = ops.linear(input(w, depth), weights(w, depth, 1), 4);
+      return ops.expertLinear(x, weights(w, 70, 3), ops.route(input(w, 3), 2, false));
+    },
+  };
+}
+
 function codedTableCase(coding, format) {
   return {
     name: `a table of ${coding}`,
@@ -231,7 +252,8 @@ export const OP_CASES = [
   encoderCase("max", 3, 5, 65),
   encoderCase("first", 2, 16, 30),
   encoderCase("last", 2, 16, 30),
-  sequenceCase("taps", (x) => ops.taps(ops.taps(x, 3, 4), 1)),
+  convolutionCase("int4", 37, 4),
+  convolutionCase("q4_0", 64, 2),
   sequenceCase(
     "a norm over the sequence",
     (x, w) => ops.sequenceNorm(x, { gain: w.vector(141), shift: w.vector(141), epsilon: 1e-5 }),

@@ -52,10 +52,6 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
       return heap.struct(c.UNARY, { ...common, in: vector(op.defaults) });
     case "slice":
       return heap.struct(c.SLICE, { ...common, ...op, inWidth: inputs[0].width });
-    case "taps": {
-      const inWidth = inputs[0].width;
-      return heap.struct(c.TAPS, { ...common, ...op, inWidth, count: width / inWidth });
-    }
     case "attend_all": {
       const [[keys, values], heads] = [rest, width / op.headWidth];
       return heap.struct(c.ATTEND_ALL, { ...op, queries: first, keys, values, out, heads });
@@ -81,6 +77,8 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
         targetCount: targets.length,
         routes: rest[0],
         choices: halfOfSecond,
+        taps: op.targets[0].matrix.taps ?? 1,
+        dilation: op.dilation ?? 1,
         inputPerChoice: inputs[0].width !== op.targets[0].matrix.depth,
       });
     }

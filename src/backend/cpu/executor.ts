@@ -1,9 +1,9 @@
-import { SEGMENT, STEP } from "../../../ffi/bindings.ts";
+import { SEGMENT, STATUS, STEP } from "../../../ffi/bindings.ts";
 import { TroodonError } from "../../errors.ts";
 import type { CacheType, Executor, Page, Segment } from "../../graph/executor.ts";
 import { stepRows } from "../../graph/executor.ts";
 import { type MemoryPlan, planMemory, type StepLimits } from "../../graph/memory_plan.ts";
-import { multipliedMatrices, type Program } from "../../graph/program.ts";
+import type { Program } from "../../graph/program.ts";
 import type { Tensor } from "../../graph/tensor.ts";
 import type { CpuDevice } from "./device.ts";
 import { encodeProgram } from "./encode_program.ts";
@@ -12,18 +12,9 @@ import { NativeMemory } from "./native_memory.ts";
 import { StructHeap } from "./struct_heap.ts";
 import { CpuWeights, type LoadWeightsOptions } from "./weights.ts";
 
-/** Multiply-adds that take well under a millisecond, which is little more than waking a thread. */
-const BRIEF_PRODUCTS = 64e6;
-/** With fewer rows, reading the weights takes the time. */
-const ROWS_AS_SLOW_AS_ONE = 16;
-const MOST_BLOCKED_MILLISECONDS = 4;
-
-function productsPerRow(program: Program): number {
-  return multipliedMatrices(program).reduce(
-    (sum, { columns, depth, sources }) => sum + columns * depth * sources.length,
-    0,
-  );
-}
+/** Handing a step to another thread and back takes up to 0.2 ms, which matters below this. */
+const BRIEF_MILLISECONDS = 2;
+const MOST_BLOCKED_MILLISECONDS = 8;
 
 export interface ExecutorOptions extends LoadWeightsOptions {
   readonly limits: StepLimits;
@@ -44,8 +35,8 @@ export class CpuExecutor implements Executor {
   readonly #owned = new Set<{ free(): void }>();
   readonly #activations: NativeMemory;
   readonly #ops: bigint;
-  readonly #productsPerRow: number;
   #stopper = new AbortController();
+  #lastStep = { rows: 1, milliseconds: Infinity };
   #blockedMilliseconds = 0;
 
   private constructor(
@@ -58,7 +49,6 @@ export class CpuExecutor implements Executor {
     this.#weights = weights;
     this.#cacheType = cacheType;
     this.limits = limits;
-    this.#productsPerRow = productsPerRow(program);
     this.pageBytes = pageBytes(program, cacheType);
     this.#plan = planMemory(program, limits, keep);
     this.#stepHeap = this.#own(new StructHeap(device.core));
@@ -171,17 +161,19 @@ export class CpuExecutor implements Executor {
     this.#owned.clear();
   }
 
-  /** Brief steps block. Every so often one does not, so that the event loop has its turn. */
+  /** A step blocks if the last one says it will be brief, until the event loop is owed a turn. */
   async #start(engine: Deno.PointerObject, step: bigint, rows: number): Promise<number> {
     const [{ core }, pointer] = [this.#device, Deno.UnsafePointer.create(step)];
-    const isBrief = this.#productsPerRow * Math.max(rows, ROWS_AS_SLOW_AS_ONE) <= BRIEF_PRODUCTS;
-    if (!isBrief || this.#blockedMilliseconds > MOST_BLOCKED_MILLISECONDS) {
-      this.#blockedMilliseconds = 0;
-      return await core.trd_run(engine, pointer);
-    }
+    const expected = this.#lastStep.milliseconds * Math.max(1, rows / this.#lastStep.rows);
+    const blocks = expected < BRIEF_MILLISECONDS &&
+      this.#blockedMilliseconds < MOST_BLOCKED_MILLISECONDS;
     const began = performance.now();
-    const status = core.trd_run_brief(engine, pointer);
-    this.#blockedMilliseconds += performance.now() - began;
+    const status = blocks
+      ? core.trd_run_brief(engine, pointer)
+      : await core.trd_run(engine, pointer);
+    const milliseconds = performance.now() - began;
+    this.#lastStep = { rows, milliseconds: status === STATUS.ok ? milliseconds : Infinity };
+    this.#blockedMilliseconds = blocks ? this.#blockedMilliseconds + milliseconds : 0;
     return status;
   }
 

@@ -60,8 +60,16 @@ export class CpuWeights {
       const shape = { format: FORMAT[matrix.format], columns, depth, factors, unpacked };
       const fields = { ...shape, panels, experts, kernels: tables.get(matrix.format) };
       this.#addresses.set(matrix, this.#heap.struct(MATRIX, fields));
-      for (const { path, offset, format, transposedStride = 0, coding } of matrix.sources) {
-        const stored = { file: paths.indexOf(path), offset, storedFormat: FORMAT[format] };
+      for (
+        const { path, offset, format, transposedStride = 0, coding, tap = 0 } of matrix.sources
+      ) {
+        const stored = {
+          tap,
+          tapCount: matrix.taps ?? 1,
+          file: paths.indexOf(path),
+          offset,
+          storedFormat: FORMAT[format],
+        };
         sources.push({
           ...shape,
           ...stored,
