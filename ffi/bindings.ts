@@ -125,6 +125,7 @@ export const GATHER = {
     scale: ["pointer", 8],
     out: ["pointer", 16],
     index: ["i32", 24],
+    back: ["i32", 28],
   },
 } as const;
 

@@ -158,6 +158,8 @@ typedef struct {
   const float *scale;
   float *out;
   int32_t index;
+  // Looks up this many rows back instead, and gives zeros if that is before the sequence.
+  int32_t back;
 } trd_gather;
 
 // The arguments of the ops that need no more:

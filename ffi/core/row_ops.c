@@ -19,9 +19,13 @@ static void gather_row(const void *job, size_t row) {
   const op_call *call = job;
   const trd_gather *op = call->arguments;
   const trd_matrix *table = op->table;
-  const int index = gather_indices(call)[row];
-  const int column = index % TRD_PANEL_COLUMNS;
   float *out = op->out + row * table->depth;
+  if (op->back > 0 && op->back > min_int(call->step->positions[row], (int)row)) {
+    memset(out, 0, sizeof(float) * table->depth);
+    return;
+  }
+  const int index = gather_indices(call)[row - op->back];
+  const int column = index % TRD_PANEL_COLUMNS;
   const size_t stride = column_bytes(table->format, table->depth);
   if (table->unpacked) {
     call->engine->kernels->widen(table->panels + index * stride, table->format, table->depth, out);

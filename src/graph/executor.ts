@@ -76,3 +76,13 @@ export function stepRows(segments: readonly Segment[]): StepRows {
   }
   return { tokens, positions, types, outputs };
 }
+
+/** The segment whose results are entries `first` to `first + length` of a computed table. */
+export function tableSegment(first: number, length: number): Segment {
+  return {
+    tokens: Array.from({ length }, (_, i) => first + i),
+    position: 0,
+    pages: [],
+    outputs: length,
+  };
+}

@@ -3,9 +3,9 @@
 import { BLOCK_FORMATS } from "../formats/block_formats.ts";
 import { readValues } from "./sources.ts";
 import { type CacheType, type Executor, type Page, type Segment, stepRows } from "./executor.ts";
-import { PAGE_TOKENS } from "./executor.ts";
+import { PAGE_TOKENS, tableSegment } from "./executor.ts";
 import type { StepLimits } from "./memory_plan.ts";
-import type { Instruction, Program } from "./program.ts";
+import { compile, type Instruction, type Program } from "./program.ts";
 import {
   alongSequence,
   applyStage,
@@ -60,13 +60,17 @@ export class Interpreter implements Executor {
   }
 
   run(segments: readonly Segment[]): Promise<Float32Array> {
+    return Promise.resolve(this.#evaluate(this.program, segments));
+  }
+
+  #evaluate(program: Program, segments: readonly Segment[]): Float32Array {
     const values = new Map<Tensor, Rows>();
-    for (const instruction of this.program.instructions) {
+    for (const instruction of program.instructions) {
       const inputs = instruction.inputs.map((input) => values.get(input)!);
       const results = this.execute(instruction, inputs, segments);
       instruction.results.forEach((result, i) => values.set(result, results[i]));
     }
-    return Promise.resolve(Float32Array.from(values.get(this.program.result)!.flat()));
+    return Float32Array.from(values.get(program.result)!.flat());
   }
 
   // The garbage collector frees everything, and a step cannot be interrupted.
@@ -83,15 +87,15 @@ export class Interpreter implements Executor {
         const { depth } = op.table;
         const [table] = this.#values(op.table);
         const indices = { token: tokens, position: positions, type: types }[op.index];
-        const scales = op.scale?.read();
-        return [
-          indices.map((index) =>
-            Array.from(
-              table.subarray(index * depth, (index + 1) * depth),
-              (x) => x * (scales?.[index] ?? 1),
-            )
-          ),
-        ];
+        const [scales, { back = 0 }] = [op.scale?.read(), op];
+        return [positions.map((position, r) => {
+          if (back > position) return Array(depth).fill(0);
+          const index = indices[r - back];
+          return Array.from(
+            table.subarray(index * depth, (index + 1) * depth),
+            (x) => x * (scales?.[index] ?? 1),
+          );
+        })];
       }
       case "pick":
         return [outputs.map((row) => x[row])];
@@ -191,6 +195,8 @@ export class Interpreter implements Executor {
 
   #values(matrix: Matrix): Float32Array[] {
     const read = () => {
+      const { computedBy, columns } = matrix;
+      if (computedBy) return [this.#evaluate(compile(computedBy), [tableSegment(0, columns)])];
       const factors = matrix.factors?.read();
       return matrix.sources.map((_, expert) =>
         readValues(matrix, expert).map((x, i) => x * (factors?.[i % matrix.depth] ?? 1))

@@ -24,6 +24,22 @@ export function embedTokens(table: Matrix, scale?: Vector): Tensor {
   return tensor({ kind: "gather", table, index: "token", scale }, table.depth);
 }
 
+/**
+ * `x`, which must depend on its row's token alone, for the token `back` rows earlier, or zeros before
+ * the sequence. It is computed for the whole vocabulary as the model loads, and then looked up.
+ */
+export function tabulate(x: Tensor, vocabulary: number, back = 0): Tensor {
+  const shape = { columns: vocabulary, depth: x.width };
+  const table = {
+    name: "a computed table",
+    format: "f32",
+    ...shape,
+    sources: [],
+    computedBy: x,
+  } as const;
+  return tensor({ kind: "gather", table, index: "token", back }, x.width);
+}
+
 /** Each position's entry in `table`. */
 export function embedPositions(table: Matrix): Tensor {
   return tensor({ kind: "gather", table, index: "position" }, table.depth);

@@ -41,7 +41,10 @@ function trace(result: Tensor): Instruction[] {
 }
 
 function matricesOf({ op }: Instruction): Matrix[] {
-  if (op.kind === "gather") return [op.table];
+  if (op.kind === "gather") {
+    const { computedBy } = op.table;
+    return [...computedBy ? compile(computedBy).matrices : [], op.table];
+  }
   return op.kind === "matmul" ? op.targets.map(({ matrix }) => matrix) : [];
 }
 

@@ -29,11 +29,10 @@ const CODINGS: Readonly<Record<Coding, readonly [number, (code: number) => numbe
 
 /** One expert's weights as numbers, column after column. */
 export function readValues(matrix: Matrix, expert: number): Float32Array {
-  const { path, offset, format, coding, tap = 0 } = matrix.sources[expert];
+  const { path, offset, format, coding, tap: [tap, taps] = [0, 1] } = matrix.sources[expert];
   if (!coding) return dequantize(readSource(matrix, expert), format);
   using file = OpenFile.open(path);
   const [[bits, value], length] = [CODINGS[coding], matrix.columns * matrix.depth];
-  const { taps = 1 } = matrix;
   const bytes = file.read(offset, Math.ceil(length * taps * bits / 8));
   const code = (bit: number) => bytes[Math.floor(bit / 8)] >> bit % 8 & (1 << bits) - 1;
   return Float32Array.from({ length }, (_, i) => value(code((i * taps + tap) * bits)));

@@ -23,8 +23,8 @@ export interface MatrixSource {
   readonly transposedStride?: number;
   /** Set if the file holds bare numbers. They become blocks of `format` whose scale is 1. */
   readonly coding?: Coding;
-  /** Of a convolution, whose taps' numbers take turns in the file: which tap this is. */
-  readonly tap?: number;
+  /** Of a convolution, whose taps' numbers take turns in the file: which this is, of how many. */
+  readonly tap?: readonly [index: number, count: number];
 }
 
 /** Weights that map `depth` inputs to `columns` outputs. Nothing is read until a back end loads. */
@@ -38,6 +38,8 @@ export interface Matrix {
   readonly taps?: number;
   /** One for each tap of each expert; a plain matrix has one. */
   readonly sources: readonly MatrixSource[];
+  /** A table with no sources. As the model loads, its entries become this tensor's row for each token. */
+  readonly computedBy?: Tensor;
   /** While it is converted, the weights of each input are multiplied by its entry here. */
   readonly factors?: Vector;
 }
@@ -89,6 +91,7 @@ export type Operation =
     readonly kind: "gather";
     readonly table: Matrix;
     readonly index: Index;
+    readonly back?: number;
     readonly scale?: Vector;
   }
   | { readonly kind: "pick" }
@@ -114,8 +117,9 @@ export type SequenceOperation =
   | { readonly kind: "attend_all"; readonly headWidth: number; readonly scale: number }
   | { readonly kind: "pool"; readonly pooling: Pooling };
 
-/** Whether an op needs each sequence whole. A convolution does too. */
+/** Whether an op needs each sequence whole. Convolutions and looking back do too. */
 export function needsWholeSequences(op: Operation): boolean {
+  if (op.kind === "gather") return Boolean(op.back);
   if (op.kind === "matmul") return (op.targets[0].matrix.taps ?? 1) > 1;
   return ["controls", "sequence_norm", "running_mean", "slots", "attend_all", "pool"].includes(
     op.kind,

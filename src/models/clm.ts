@@ -3,7 +3,7 @@
 import type { ClmConfig } from "../formats/clm.ts";
 import { add, clamp, combine, controls, embedTokens, expertLinear, gelu } from "../graph/ops.ts";
 import { geluTanh, linear, mul, route, runningMean, scale, sequenceNorm } from "../graph/ops.ts";
-import { sigmoid, slice, slots, softmax } from "../graph/ops.ts";
+import { sigmoid, slice, slots, softmax, tabulate } from "../graph/ops.ts";
 import type { Tensor } from "../graph/tensor.ts";
 import type { CodedWeights } from "./coded_weights.ts";
 import type { ModelGraph, SlotControls } from "./definition.ts";
@@ -49,15 +49,29 @@ function laneOffsets(h: Tensor, w: CodedWeights, { rank, tau }: Lane, vocabulary
   return clamp(mul(offsets, spread(gate, 0, vocabulary)), tau);
 }
 
+/** Each tap's product depends on one byte alone, so tables do a quarter of the usual model's work. */
+function stem(w: CodedWeights, { vocabulary, width, taps }: ClmConfig): Tensor {
+  const embedded = embedTokens(w.exactMatrix("token_embd", vocabulary, width));
+  const { matrix, scale, bias } = w.int4(["stem"], { taps, exact: true });
+  return matrix.sources.map((source, tap) => {
+    const back = taps - 1 - tap;
+    const weights = {
+      matrix: { ...matrix, taps: 1, sources: [source] },
+      scale,
+      bias: back ? undefined : bias,
+    };
+    return tabulate(linear(embedded, weights), vocabulary, back);
+  }).reduce((sum, product) => add(sum, product));
+}
+
 export function clm(w: CodedWeights, config: ClmConfig): ModelGraph {
   const { vocabulary, width, taps, experts, bind, slots: memory, lane } = config;
-  const convolve = (x: Tensor, name: string, dilation: number) =>
-    linear(x, w.int4([name], { taps }), dilation);
   const norm = (x: Tensor, name: string) => sequenceNorm(x, w.norm(name, width, EPSILON));
 
-  const layers = [convolve(embedTokens(w.exactMatrix("token_embd", vocabulary, width)), "stem", 1)];
+  const layers = [stem(w, config)];
   for (let layer = 0; layer < config.layers; layer++) {
-    const y = convolve(layers[layer], `trunk.${layer}`, Math.min(2 ** layer, MOST_DILATION));
+    const dilation = Math.min(2 ** layer, MOST_DILATION);
+    const y = linear(layers[layer], w.int4([`trunk.${layer}`], { taps }), dilation);
     layers.push(add(gelu(norm(y, `trunk_norm.${layer}`)), layers[layer]));
   }
 

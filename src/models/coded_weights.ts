@@ -88,7 +88,7 @@ export class CodedWeights extends Weights {
     const sources = experts.flatMap(({ path, offset }) =>
       Array.from(
         { length: taps },
-        (_, tap) => ({ path, offset, format, coding: type as Coding, tap }),
+        (_, tap) => ({ path, offset, format, coding: type as Coding, tap: [tap, taps] as const }),
       )
     );
     return { name, format, columns, depth: depth / taps, taps, sources };

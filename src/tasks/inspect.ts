@@ -62,7 +62,7 @@ export async function inspect(name: string | undefined, options: LoadOptions): P
   const model = await openModel(name, options);
   const { program, checkpoint, context, graph: { trainedContext, layers, encoder } } = model;
   const formats: Record<string, number> = {};
-  for (const matrix of program.matrices) {
+  for (const matrix of program.matrices.filter(({ computedBy }) => !computedBy)) {
     formats[matrix.format] = (formats[matrix.format] ?? 0) + matrixWeights(matrix);
   }
 

@@ -161,7 +161,7 @@ function convolutionCase(format, depth, taps) {
       () => coded(w, "int4_rows", format, columns, depth * taps),
     );
     const sources = stored.flatMap(({ sources: [source] }) =>
-      Array.from({ length: taps }, (_, tap) => ({ ...source, tap }))
+      Array.from({ length: taps }, (_, tap) => ({ ...source, tap: [tap, taps] }))
     );
     return { matrix: { ...stored[0], depth, taps, sources }, bias: w.vector(columns * experts) };
   };
@@ -258,6 +258,7 @@ export const OP_CASES = [
     "a norm over the sequence",
     (x, w) => ops.sequenceNorm(x, { gain: w.vector(141), shift: w.vector(141), epsilon: 1e-5 }),
   ),
+  sequenceCase("a computed table, looking back", (x) => ops.tabulate(ops.silu(x), TOKENS, 2)),
   sequenceCase("a running mean, clamped", (x) => ops.clamp(ops.runningMean(x), 0.5)),
   sequenceCase("slots", (x) => {
     const order = ops.controls({ length: 5, read: () => Float32Array.of(2, 0, 4, 1, 3) });

@@ -42,6 +42,7 @@ function encodeArguments(heap: StructHeap, instruction: Instruction, at: Address
         table: at.weights.matrix(op.table),
         scale: vector(op.scale),
         index: c.INDEX[op.index],
+        back: op.back ?? 0,
         out,
       });
     case "pick":

@@ -1,9 +1,9 @@
 import { SEGMENT, STATUS, STEP } from "../../../ffi/bindings.ts";
 import { TroodonError } from "../../errors.ts";
 import type { CacheType, Executor, Page, Segment } from "../../graph/executor.ts";
-import { stepRows } from "../../graph/executor.ts";
+import { stepRows, tableSegment } from "../../graph/executor.ts";
 import { type MemoryPlan, planMemory, type StepLimits } from "../../graph/memory_plan.ts";
-import type { Program } from "../../graph/program.ts";
+import { compile, type Program } from "../../graph/program.ts";
 import type { Tensor } from "../../graph/tensor.ts";
 import type { CpuDevice } from "./device.ts";
 import { encodeProgram } from "./encode_program.ts";
@@ -72,6 +72,16 @@ export class CpuExecutor implements Executor {
     const weights = new CpuWeights(device, program);
     try {
       await weights.load(options);
+      for (const [{ computedBy, columns }, entries] of weights.computed) {
+        const limits = { rows: columns, outputs: columns };
+        const own = new CpuExecutor(device, weights, compile(computedBy!), {
+          limits,
+          cacheType: "f32",
+        });
+        await own.run([tableSegment(0, columns)]).then((rows) => entries.set(rows!)).finally(() =>
+          own.dispose()
+        );
+      }
       const executor = new CpuExecutor(device, weights, program, options);
       executor.#own(weights);
       return executor;

@@ -27,7 +27,7 @@ export function expertBytes({ format, columns, depth }: Matrix): number {
 }
 
 export function weightBytes({ matrices }: Program): number {
-  return sum(matrices.map((matrix) => expertBytes(matrix) * matrix.sources.length));
+  return sum(matrices.map((matrix) => expertBytes(matrix) * (matrix.sources.length || 1)));
 }
 
 /** Bytes of one layer's keys and values in a page. */

@@ -11,7 +11,8 @@ import { type Fields, StructHeap } from "./struct_heap.ts";
 const PROGRESS_MILLISECONDS = 100;
 
 function isFloatAsStored({ format, sources }: Matrix): boolean {
-  return ["f32", "f16", "bf16"].includes(format) && format === sources[0].format;
+  return ["f32", "f16", "bf16"].includes(format) &&
+    sources.every((source) => source.format === format);
 }
 
 export interface LoadWeightsOptions extends SlowOptions {
@@ -21,6 +22,8 @@ export interface LoadWeightsOptions extends SlowOptions {
 
 /** A program's weights in native memory. Programs that use some or all of them can share them. */
 export class CpuWeights {
+  /** The entries of the tables that are left to be computed once the rest has loaded. */
+  readonly computed = new Map<Matrix, Float32Array>();
   readonly #device: CpuDevice;
   readonly #program: Program;
   readonly #panels: NativeMemory;
@@ -60,12 +63,23 @@ export class CpuWeights {
       const shape = { format: FORMAT[matrix.format], columns, depth, factors, unpacked };
       const fields = { ...shape, panels, experts, kernels: tables.get(matrix.format) };
       this.#addresses.set(matrix, this.#heap.struct(MATRIX, fields));
-      for (
-        const { path, offset, format, transposedStride = 0, coding, tap = 0 } of matrix.sources
-      ) {
+      if (matrix.computedBy) {
+        const offset = Number(panels - this.#panels.address);
+        this.computed.set(matrix, new Float32Array(this.#panels.buffer, offset, columns * depth));
+        panels += BigInt(expertBytes(matrix));
+      }
+      for (const source of matrix.sources) {
+        const {
+          path,
+          offset,
+          format,
+          transposedStride = 0,
+          coding,
+          tap: [tap, tapCount] = [0, 1],
+        } = source;
         const stored = {
           tap,
-          tapCount: matrix.taps ?? 1,
+          tapCount,
           file: paths.indexOf(path),
           offset,
           storedFormat: FORMAT[format],
