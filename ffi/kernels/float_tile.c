@@ -46,6 +46,7 @@ INLINE void tile(const float_job *job, int format, int rows, int first_panel, in
     vf weights[STRIP_PANELS * PANEL_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
       const uint8_t *panel = w + v / PANEL_VECTORS * panel_bytes;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie in another allocation.
       if (v % PANEL_VECTORS == 0) __builtin_prefetch((const void *)((uintptr_t)panel + ahead));
       weights[v] = load_float(format, panel + v % PANEL_VECTORS * vector_bytes);
     }

@@ -37,25 +37,21 @@ export function readIds(args: Arguments): number[] | undefined {
   throw new UsageError(`--ids takes whole numbers and commas, but got ${JSON.stringify(list)}`);
 }
 
-const noText = (): UsageError => new UsageError("Give a text, pipe one in, or use --ids");
-
 /** --ids, or the words, or stdin if the only word is "-" or there is none and it is a pipe. */
 export async function readPrompt(args: Arguments, signal: AbortSignal): Promise<Prompt> {
   const ids = readIds(args);
   if (ids) return ids;
   const text = args.words.join(" ");
   if (args.words.length && text !== "-") return text;
-  const piped = text === "-" || !Deno.stdin.isTerminal() ? await readStdin(signal) : undefined;
-  // Only a CLM can start from nothing, and no default model is one.
-  if (!piped || (piped.length === 0 && !args.has("model"))) throw noText();
+  if (text === "-") return await readStdin(signal);
+  const piped = Deno.stdin.isTerminal() ? undefined : await readStdin(signal);
+  if (!piped?.length) throw new UsageError("Give a text, pipe one in, or use --ids");
   return piped;
 }
 
 /** A byte model takes the bytes of stdin as they are. */
-export function inputFor({ isByteModel, graph }: Runtime, prompt: Prompt): Input {
-  if (!(prompt instanceof Uint8Array)) return prompt;
-  if (prompt.length === 0 && graph.window?.padding === undefined) throw noText();
-  return isByteModel ? prompt : stdinText(prompt);
+export function inputFor({ isByteModel }: Runtime, prompt: Prompt): Input {
+  return prompt instanceof Uint8Array && !isByteModel ? stdinText(prompt) : prompt;
 }
 
 /** The same, and says so if a byte model will see only the end of it. */

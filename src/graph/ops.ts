@@ -51,9 +51,9 @@ export function embedTypes(table: Matrix): Tensor {
 }
 
 function checkVectors({ matrix, scale, bias }: Linear): void {
-  for (const { length } of [scale ?? [], bias ?? []].flat()) {
-    checkWidth(`the vectors of "${matrix.name}"`, length, matrix.columns * expertCount(matrix));
-  }
+  const columns = matrix.columns * expertCount(matrix);
+  if (scale) checkWidth(`the scales of "${matrix.name}"`, scale.length, columns);
+  if (bias) checkWidth(`the bias of "${matrix.name}"`, bias.length, columns);
 }
 
 /** `matrix · x · scale + bias`. A convolution's taps meet rows that lie `dilation` apart. */

@@ -30,7 +30,7 @@ Deno.test("run takes raw bytes from a pipe and writes exactly the new ones", asy
         "--max-tokens",
         drawn.length,
       ];
-      const { stdout, stderr } = await startTroodon(["run", ...MODEL, ...flags], {
+      const { stdout, stderr } = await startTroodon(["run", "-", ...MODEL, ...flags], {
         stdin: Uint8Array.from(ids),
       }).output();
       assertEquals([...stdout], drawn);

@@ -37,7 +37,8 @@ export class CpuExecutor implements Executor {
   readonly #ops: bigint;
   #stopper = new AbortController();
   #lastStep = { rows: 1, milliseconds: Infinity };
-  #blockedMilliseconds = 0;
+  /** When the event loop last had its turn during a step. */
+  #yieldedAt = -Infinity;
 
   private constructor(
     device: CpuDevice,
@@ -175,15 +176,15 @@ export class CpuExecutor implements Executor {
   async #start(engine: Deno.PointerObject, step: bigint, rows: number): Promise<number> {
     const [{ core }, pointer] = [this.#device, Deno.UnsafePointer.create(step)];
     const expected = this.#lastStep.milliseconds * Math.max(1, rows / this.#lastStep.rows);
-    const blocks = expected < BRIEF_MILLISECONDS &&
-      this.#blockedMilliseconds < MOST_BLOCKED_MILLISECONDS;
     const began = performance.now();
+    const blocks = expected < BRIEF_MILLISECONDS &&
+      began - this.#yieldedAt < MOST_BLOCKED_MILLISECONDS;
     const status = blocks
       ? core.trd_run_brief(engine, pointer)
       : await core.trd_run(engine, pointer);
     const milliseconds = performance.now() - began;
     this.#lastStep = { rows, milliseconds: status === STATUS.ok ? milliseconds : Infinity };
-    this.#blockedMilliseconds = blocks ? this.#blockedMilliseconds + milliseconds : 0;
+    if (!blocks) this.#yieldedAt = began + milliseconds;
     return status;
   }
 
