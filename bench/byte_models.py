@@ -79,7 +79,7 @@ def anima_rate(generate: Callable[[int], object], count: int) -> float:
 
 def compare(name: str, path: Path, count: int, generate: Callable[[int], object]) -> None:
     generate(2)
-    modes = ([], ["--quantize", "q8_0"])
+    modes: tuple[list[str], ...] = ([], ["--quantize", "q8_0"])
     rounds = [
         [anima_rate(generate, count), *(troodon_rate(path, count, flags) for flags in modes)]
         for _ in range(5)
