@@ -45,7 +45,13 @@ async function llamaCpp(model: string): Promise<Times> {
   const reports: { samples_ns: number[] }[] = JSON.parse(
     (await run([`${llama}/llama-bench`, ...common, ...one])).out,
   );
-  const many = ["-f", file, "--embd-output-format", "array", "--perf", "-lv", "4"];
+  const many = [
+    "-f",
+    file,
+    "--embd-output-format",
+    "array",
+    ..."-b 256 -ub 256 --perf -lv 4".split(" "),
+  ];
   const { err } = await run([`${llama}/llama-embedding`, ...common, ...many]);
   const query = Math.min(...reports.map(({ samples_ns }) => median(samples_ns) / 1e6));
   return { query, bulk: Number(err.match(/prompt eval time = +([\d.]+)/)![1]) };

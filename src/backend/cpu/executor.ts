@@ -37,7 +37,7 @@ export class CpuExecutor implements Executor {
   readonly #ops: bigint;
   #stopper = new AbortController();
   #lastStep = { rows: 1, milliseconds: Infinity };
-  /** When the event loop last had its turn during a step. */
+  /** When the event loop was last given a turn between brief steps. */
   #yieldedAt = -Infinity;
 
   private constructor(
@@ -172,19 +172,23 @@ export class CpuExecutor implements Executor {
     this.#owned.clear();
   }
 
-  /** A step blocks if the last one says it will be brief, until the event loop is owed a turn. */
+  /** A step blocks if the last one says that it will be brief. */
   async #start(engine: Deno.PointerObject, step: bigint, rows: number): Promise<number> {
     const [{ core }, pointer] = [this.#device, Deno.UnsafePointer.create(step)];
     const expected = this.#lastStep.milliseconds * Math.max(1, rows / this.#lastStep.rows);
+    const blocks = expected < BRIEF_MILLISECONDS;
+    if (blocks && performance.now() - this.#yieldedAt > MOST_BLOCKED_MILLISECONDS) {
+      await new Promise((resolve) => setImmediate(resolve));
+      this.#yieldedAt = performance.now();
+    }
     const began = performance.now();
-    const blocks = expected < BRIEF_MILLISECONDS &&
-      began - this.#yieldedAt < MOST_BLOCKED_MILLISECONDS;
     const status = blocks
       ? core.trd_run_brief(engine, pointer)
       : await core.trd_run(engine, pointer);
-    const milliseconds = performance.now() - began;
-    this.#lastStep = { rows, milliseconds: status === STATUS.ok ? milliseconds : Infinity };
-    if (!blocks) this.#yieldedAt = began + milliseconds;
+    this.#lastStep = {
+      rows,
+      milliseconds: status === STATUS.ok ? performance.now() - began : Infinity,
+    };
     return status;
   }
 
