@@ -1,6 +1,7 @@
 // What embed, rerank and search share: their flags, their texts, and texts that are too long.
 import { TroodonError } from "../errors.ts";
 import { readTextFile } from "../formats/text_file.ts";
+import type { CompareOptions } from "../tasks/embedder_types.ts";
 import { type OnOverflow, QUERY } from "../tasks/encoder_inputs.ts";
 import type { Runtime } from "../tasks/runtime.ts";
 import { linesOf } from "../text/passages.ts";
@@ -18,6 +19,16 @@ export const FILE_FLAG: Flags = {
 export const TRUNCATE_FLAG: Flags = {
   "no-truncate": { help: "Fail on a text over the model's limit (default: cut it, and say so)" },
 };
+
+export const COMPARE_FLAGS: Flags = {
+  "query-prompt": { value: "TEXT", help: 'Put this before the query, such as "query: " for E5' },
+  "document-prompt": { value: "TEXT", help: 'Put this before each text, such as "passage: "' },
+  ...TRUNCATE_FLAG,
+};
+
+export function comparePrompts(args: Arguments): CompareOptions {
+  return { queryPrompt: args.text("query-prompt"), documentPrompt: args.text("document-prompt") };
+}
 
 export function encoderFlags(defaultModel: string): Flags {
   const { model, quantize, batch, threads, device, isa } = LOAD_FLAGS;
@@ -72,11 +83,9 @@ export class Overflows {
   ) {}
 
   readonly onOverflow: OnOverflow = (index, tokens) => {
-    const what = index === QUERY
-      ? "the query"
-      : this.lines
-      ? `line ${this.lines[index]}`
-      : `text ${index + 1}`;
+    const paired = this.runtime.graph.encoder!.scoresPairs ? "the query with " : "";
+    const text = this.lines ? `line ${this.lines[index]}` : `text ${index + 1}`;
+    const what = index === QUERY ? "the query" : paired + text;
     const why =
       `it comes to ${tokens} tokens and the model's limit is ${this.runtime.info.context}`;
     if (this.args.has("no-truncate")) {

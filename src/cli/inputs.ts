@@ -37,6 +37,9 @@ export async function loadRuntime(
   if (context > trainedContext) {
     note(`The model was made for ${trainedContext} tokens, and may fall apart before ${context}.`);
   }
+  if ((args.number("context") ?? context) !== context) {
+    note(`--context does not apply: this model takes ${context} tokens at a time.`);
+  }
   return runtime;
 }
 

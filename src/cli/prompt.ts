@@ -31,7 +31,9 @@ export function stdinText(bytes: Uint8Array): string {
 export function readIds(args: Arguments): number[] | undefined {
   const list = args.text("ids");
   if (list === undefined) return undefined;
-  if (args.words.length) throw new UsageError("Give a text or --ids, but not both");
+  if (args.words.length || args.has("file")) {
+    throw new UsageError("Give a text or --ids, but not both");
+  }
   if (list === "") return [];
   if (/^\s*-?\d+(\s*,\s*-?\d+)*\s*$/.test(list)) return list.split(",").map(Number);
   throw new UsageError(`--ids takes whole numbers and commas, but got ${JSON.stringify(list)}`);
@@ -58,7 +60,12 @@ export function inputFor({ isByteModel }: Runtime, prompt: Prompt): Input {
 export function windowedInput(runtime: Runtime, prompt: Prompt): Input {
   const input = inputFor(runtime, prompt);
   const { context } = runtime.info;
-  const length = runtime.isByteModel ? runtime.encode(input).length : 0;
+  const length = !runtime.isByteModel
+    ? 0
+    : (typeof input === "string" ? runtime.encode(input) : input).length;
+  if (length && typeof input === "string" && input.includes("\ufffd")) {
+    note("Arguments are read as UTF-8; pipe other bytes in.");
+  }
   if (length > context) note(`The model sees the last ${context} of the prompt's ${length} bytes.`);
   return input;
 }

@@ -4,12 +4,13 @@ import { bestMatches } from "../tasks/vectors.ts";
 import { UsageError } from "./arguments.ts";
 import type { Command } from "./command.ts";
 import {
+  COMPARE_FLAGS,
+  comparePrompts,
   encoderFlags,
   FILE_FLAG,
   Overflows,
   readTexts,
   showEncoded,
-  TRUNCATE_FLAG,
 } from "./encoder_texts.ts";
 import { loadRuntime, runtimeReport } from "./inputs.ts";
 import { print, printJson } from "./terminal.ts";
@@ -23,7 +24,7 @@ export const command: Command = {
     'rerank "How old is Rome?" "Rome was founded in 753 BC." "Paris is in France."',
     'rerank "refund policy" --file candidates.txt --json',
   ],
-  flags: { Texts: { ...FILE_FLAG, ...TRUNCATE_FLAG }, Model: encoderFlags(DEFAULT_RERANKER) },
+  flags: { Texts: { ...FILE_FLAG, ...COMPARE_FLAGS }, Model: encoderFlags(DEFAULT_RERANKER) },
   async run(args, { signal }) {
     const [query, ...words] = args.words;
     if (query === undefined) throw new UsageError("Give a query, and then the texts to score");
@@ -34,6 +35,7 @@ export const command: Command = {
     });
     const { onOverflow, truncated } = new Overflows(args, runtime, lines);
     const scores = await rerank(runtime, query, texts, {
+      ...comparePrompts(args),
       signal,
       onOverflow,
       onEncoded: showEncoded,

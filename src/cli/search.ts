@@ -4,7 +4,7 @@ import { DEFAULT_EMBEDDER } from "../tasks/open_model.ts";
 import { type Hit, search } from "../tasks/search.ts";
 import { UsageError } from "./arguments.ts";
 import type { Command } from "./command.ts";
-import { encoderFlags, Overflows, TRUNCATE_FLAG } from "./encoder_texts.ts";
+import { COMPARE_FLAGS, comparePrompts, encoderFlags, Overflows } from "./encoder_texts.ts";
 import { loadRuntime, runtimeReport } from "./inputs.ts";
 import { counted, note, print, printJson, showBar } from "./terminal.ts";
 
@@ -12,7 +12,8 @@ const DEFAULT_HITS = 10;
 
 /** One line, as grep has it, so that editors can follow it. A terminal gets what fits two rows. */
 function describe({ path, line, score, text }: Hit): string {
-  const whole = [...`${path}:${line}: ${score.toFixed(2)} ${text.replace(/\s+/g, " ")}`];
+  const place = `${/\p{Cc}/u.test(path) ? JSON.stringify(path) : path}:${line}`;
+  const whole = [...`${place}: ${score.toFixed(2)} ${text.replace(/[\s\p{Cc}]+/gu, " ")}`];
   const room = Deno.stdout.isTerminal()
     ? Math.max(path.length + 40, 2 * Deno.consoleSize().columns)
     : Infinity;
@@ -32,15 +33,7 @@ export const command: Command = {
     Search: {
       "top-k": { short: "n", value: "N", help: `Most hits (default: ${DEFAULT_HITS})` },
       "all": { help: "Search hidden and ignored files too" },
-      "query-prompt": {
-        value: "TEXT",
-        help: 'Put this before the query, such as "query: " for E5',
-      },
-      "document-prompt": {
-        value: "TEXT",
-        help: 'Put this before each passage, such as "passage: "',
-      },
-      ...TRUNCATE_FLAG,
+      ...COMPARE_FLAGS,
     },
     Model: encoderFlags(DEFAULT_EMBEDDER),
   },
@@ -63,8 +56,8 @@ export const command: Command = {
     const { onOverflow, truncated } = new Overflows(args, runtime);
     const found = await search(runtime, query, paths, {
       ...{ topK, signal, onOverflow, onSkipped },
-      queryPrompt: args.text("query-prompt"),
-      documentPrompt: args.text("document-prompt"),
+      ...comparePrompts(args),
+      onBinary: (path) => named.includes(path) && onSkipped(`"${path}" is not text`),
       onProgress: (files, passages) =>
         showBar(
           "Searching",
@@ -74,7 +67,8 @@ export const command: Command = {
         ),
     });
     if (found.passages === 0) {
-      const why = "there is no text in what was named; --all takes hidden and ignored files too";
+      const why =
+        "there is no text in what was named, leaving out binaries and, without --all, hidden and ignored files";
       throw new TroodonError("not_found", `Cannot search: ${why}`);
     }
     if (args.has("json")) {

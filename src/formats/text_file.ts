@@ -23,8 +23,8 @@ export function readTextFile(path: string, bytes: Uint8Array = readTextBytes(pat
   } catch {
     // Reported below, like a binary file that happens to decode.
   }
-  throw invalidFile(
-    path,
-    "it is not UTF-8 or UTF-16 text; if it is Latin-1, convert it with iconv",
-  );
+  const guess = bytes.includes(0)
+    ? "it has NUL bytes, as binaries and UTF-32 do"
+    : "if it is Latin-1, convert it with iconv";
+  throw invalidFile(path, `it is not UTF-8 or UTF-16 text; ${guess}`);
 }

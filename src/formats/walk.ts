@@ -20,12 +20,24 @@ interface Rules {
   readonly patterns: Ignore;
 }
 
+const noPatterns = (): Ignore => ignore({ ignorecase: false, allowRelativePaths: true });
+const nameFrom = (folder: string, path: string): string =>
+  relative(folder, resolve(path)).replaceAll(sep, "/");
+
+/** A rule that names a folder would also take all that is in it, though the folder has been let in. */
+function admit(path: string, { folder, patterns }: Rules): Rules {
+  const parts = nameFrom(folder, path).split("/");
+  if (!patterns.ignores(`${parts.join("/")}/`)) return { folder, patterns };
+  const literal = parts.map((part) => part.replace(/[\\*?[\] ]/g, "\\$&"));
+  const exceptions = literal.map((_, i) => `!/${literal.slice(0, i + 1).join("/")}/`);
+  return { folder, patterns: noPatterns().add(patterns).add(exceptions) };
+}
+
 function rulesIn(folder: string, { onSkipped }: WalkOptions): Rules[] {
   return IGNORE_FILES.map((name) => join(folder, name)).flatMap((path) => {
     try {
       if (!statIfPresent(dirname(path))?.isDirectory || !statIfPresent(path)?.isFile) return [];
-      const patterns = ignore({ ignorecase: false, allowRelativePaths: true });
-      return [{ folder, patterns: patterns.add(readTextFile(path)) }];
+      return [{ folder, patterns: noPatterns().add(readTextFile(path)) }];
     } catch (error) {
       onSkipped(messageOf(error));
       return [];
@@ -45,7 +57,7 @@ function foldersAbove(folder: string): string[] {
 /** The innermost rule that speaks of a path decides. */
 function isIgnored(rules: readonly Rules[], path: string, isFolder: boolean): boolean {
   for (const { folder, patterns } of rules.toReversed()) {
-    const name = relative(folder, resolve(path)).replaceAll(sep, "/");
+    const name = nameFrom(folder, path);
     const { ignored, unignored } = patterns.test(isFolder ? `${name}/` : name);
     if (ignored || unignored) return ignored;
   }
@@ -59,14 +71,18 @@ function* walk(folder: string, outer: readonly Rules[], options: WalkOptions): G
   } catch (error) {
     return options.onSkipped(systemError(`read "${folder}"`, error).message);
   }
-  const rules = options.all ? [] : [...outer, ...rulesIn(resolve(folder), options)];
+  const isRepository = entries.some(({ name }) => name === ".git");
+  const inherited = isRepository ? [] : outer.map((rules) => admit(folder, rules));
+  const rules = options.all ? [] : [...inherited, ...rulesIn(resolve(folder), options)];
   for (const { name, isFile, isDirectory } of entries) {
     const path = join(folder, name);
     const isTucked = options.all
       ? name === ".git"
       : name.startsWith(".") || name === "node_modules";
     if (isTucked || isIgnored(rules, path, isDirectory)) continue;
-    if (isDirectory) yield* walk(path, rules, options);
+    if (name.includes("\ufffd") && !statIfPresent(path)) {
+      options.onSkipped(`Cannot read "${path}": its name is not UTF-8`);
+    } else if (isDirectory) yield* walk(path, rules, options);
     else if (isFile) yield path;
   }
 }
@@ -78,7 +94,7 @@ export function filesUnder(paths: readonly string[], options: WalkOptions): stri
     if (!found) throw systemError(`search "${path}"`, new Deno.errors.NotFound());
     if (!found.isDirectory) return [path];
     const outer = foldersAbove(resolve(path)).flatMap((folder) => rulesIn(folder, options));
-    return [...walk(path, isIgnored(outer, path, true) ? [] : outer, options)];
+    return [...walk(path, outer, options)];
   });
   return [...Map.groupBy(files, (path) => resolve(path)).values()].map(([first]) => first);
 }

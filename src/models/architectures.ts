@@ -74,10 +74,16 @@ function fixedGraph(
 
 export function traceModel(checkpoint: AnyCheckpoint, options: TraceOptions = {}): TracedModel {
   if (checkpoint.format !== "gguf" && checkpoint.format !== "safetensors") {
-    // Its window is part of the model, so a context has no bearing on it.
     const graph = fixedGraph(checkpoint, options.quantize);
-    const { context, logits } = graph;
-    return { checkpoint, family: checkpoint.format, graph, program: compile(logits), context };
+    // A byte model's window is part of it, and an encoder's limit can only be lowered.
+    const context = Math.min(graph.context, graph.encoder && options.context || Infinity);
+    return {
+      checkpoint,
+      family: checkpoint.format,
+      graph,
+      program: compile(graph.logits),
+      context,
+    };
   }
   const { quantize, context } = options;
   const architecture = findArchitecture(checkpoint);

@@ -4,6 +4,9 @@ import type { SlotControls } from "../models/definition.ts";
 import type { SlowOptions } from "../progress.ts";
 import { shown } from "../text/vocabulary.ts";
 
+/** Much longer arrays exhaust the JavaScript heap. */
+const MOST_IDS = 2 ** 26;
+
 function described(value: unknown): string {
   return typeof value === "number" || value === undefined ? `${value}` : shown(value);
 }
@@ -58,6 +61,8 @@ export function checkedIds(ids: unknown, vocabulary: number): number[] {
   if (!Array.isArray(ids) && !ArrayBuffer.isView(ids)) {
     throw badArgument("the tokens", ids, "a list of token ids");
   }
+  const { length } = ids as number[];
+  if (length > MOST_IDS) throw badArgument("a number of tokens of", length, `at most ${MOST_IDS}`);
   return Array.from(ids as number[], (id, index) => {
     if (Number.isInteger(id) && id >= 0 && id < vocabulary) return id;
     throw new TroodonError(

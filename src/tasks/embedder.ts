@@ -1,6 +1,12 @@
 import { checkOptions, checkWhole } from "./checks.ts";
-import type { Embedder, EmbedderInput, EmbedderOptions, EmbedOptions } from "./embedder_types.ts";
-import { checkCall, cosines, embed, rerank } from "./encode.ts";
+import type {
+  CompareOptions,
+  Embedder,
+  EmbedderInput,
+  EmbedderOptions,
+  EmbedOptions,
+} from "./embedder_types.ts";
+import { checkCall, cosines, embed, type EncodeTaskOptions, rerank } from "./encode.ts";
 import { encodeText, promptFor } from "./encoder_inputs.ts";
 import { DEFAULT_EMBEDDER } from "./open_model.ts";
 import { Runtime } from "./runtime.ts";
@@ -8,6 +14,12 @@ import { tap } from "./tap.ts";
 import { bestMatches } from "./vectors.ts";
 
 const DEFAULT_MATCHES = 5;
+
+/** The commands' hooks are not for callers, whose objects may have any keys. */
+function publicOptions(options: EmbedOptions & CompareOptions): EncodeTaskOptions {
+  checkOptions(options);
+  return { ...options, onOverflow: undefined, onEncoded: undefined };
+}
 
 function embedderOf(runtime: Runtime): Embedder {
   const { engine, graph, info: { vocabulary: _, ...info } } = runtime;
@@ -17,8 +29,8 @@ function embedderOf(runtime: Runtime): Embedder {
     texts: string | readonly EmbedderInput[],
     options: EmbedOptions = {},
   ): Promise<Float32Array | Float32Array[]> {
-    if (typeof texts !== "string") return await embed(runtime, texts, options);
-    return (await embed(runtime, [texts], options))[0];
+    if (typeof texts !== "string") return await embed(runtime, texts, publicOptions(options));
+    return (await embed(runtime, [texts], publicOptions(options)))[0];
   }
   return {
     info: Object.freeze({
@@ -30,11 +42,12 @@ function embedderOf(runtime: Runtime): Embedder {
       checkCall(runtime, corpus, options);
       checkWhole("topK", options.topK, 1);
       return bestMatches(
-        await cosines(runtime, query, corpus, options),
+        await cosines(runtime, query, corpus, publicOptions(options)),
         options.topK ?? DEFAULT_MATCHES,
       );
     },
-    rerank: (query, texts, options = {}) => rerank(runtime, query, texts, options),
+    rerank: async (query, texts, options = {}) =>
+      await rerank(runtime, query, texts, publicOptions(options)),
     async tap(text, options = {}) {
       engine.throwIfClosed();
       checkOptions(options);

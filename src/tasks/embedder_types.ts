@@ -26,8 +26,16 @@ export interface EmbedOptions extends EncodeOptions {
   readonly prompt?: string;
 }
 
+/** How a query is compared with texts. */
+export interface CompareOptions extends EncodeOptions {
+  /** Goes before the query in place of the model's own prompt, such as `"query: "` for E5. */
+  readonly queryPrompt?: string;
+  /** The same for each text, such as `"passage: "`. */
+  readonly documentPrompt?: string;
+}
+
 /** How a corpus is searched. */
-export interface SimilarOptions extends EncodeOptions {
+export interface SimilarOptions extends CompareOptions {
   /** The most matches. Default 5. */
   readonly topK?: number;
 }
@@ -76,7 +84,7 @@ export interface Embedder extends AsyncDisposable {
     options?: SimilarOptions,
   ): Promise<Match[]>;
   /** How well each text answers the query, in their order: a cross-encoder's score, or the cosine. */
-  rerank(query: string, texts: readonly string[], options?: EncodeOptions): Promise<number[]>;
+  rerank(query: string, texts: readonly string[], options?: CompareOptions): Promise<number[]>;
   /** Hidden states for every token. */
   tap(text: EmbedderInput, options?: Pick<TapOptions, "at" | "signal">): Promise<Tap>;
   /** The ids that `embed` would run, before any cut. There may be `info.context` of them. */

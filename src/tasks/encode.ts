@@ -1,7 +1,8 @@
 // Running an encoder on many texts: their vectors, or their scores against a query.
 import { TroodonError } from "../errors.ts";
+import { mapYielding } from "../event_loop.ts";
 import { badArgument, checkChoice, checkOptions } from "./checks.ts";
-import type { EmbedderInput, EmbedOptions } from "./embedder_types.ts";
+import type { CompareOptions, EmbedderInput, EmbedOptions } from "./embedder_types.ts";
 import { type EncoderInput, type OnOverflow, overflowRule } from "./encoder_inputs.ts";
 import { pairInputs, promptFor, QUERY, singleInputs } from "./encoder_inputs.ts";
 import type { Runtime } from "./runtime.ts";
@@ -10,7 +11,7 @@ import { cosineSimilarity, normalize } from "./vectors.ts";
 /** Enough for the engine to fill each step from, and few enough for it to look through quickly. */
 const TEXTS_AT_ONCE = 128;
 
-export interface EncodeTaskOptions extends EmbedOptions {
+export interface EncodeTaskOptions extends EmbedOptions, CompareOptions {
   /** In place of `truncate`. */
   readonly onOverflow?: OnOverflow;
   readonly onEncoded?: (done: number, total: number) => void;
@@ -68,7 +69,8 @@ export async function embed(
     throw new TroodonError("unsupported", `Cannot embed with "${runtime.info.name}": ${why}`);
   }
   const { onOverflow = overflowRule(runtime, options) } = options;
-  const inputs = singleInputs(runtime, texts, promptFor(runtime, options), onOverflow);
+  const inputOf = singleInputs(runtime, promptFor(runtime, options), onOverflow);
+  const inputs = await mapYielding(texts, inputOf, options.signal);
   const vectors = await runAll(runtime, inputs, options);
   if (encoder.normalize) vectors.forEach(normalize);
   const { keptDimensions } = encoder;
@@ -86,11 +88,11 @@ export async function cosines(
   const { onOverflow = overflowRule(runtime, options) } = options;
   const places = [...corpus.keys()].filter((index) => typeof corpus[index] === "string");
   const asked = typeof query !== "string" ? query : (await embed(runtime, [query], {
-    ...{ signal: options.signal, promptName: "query" },
+    ...{ signal: options.signal, promptName: "query", prompt: options.queryPrompt },
     onOverflow: (_, tokens) => onOverflow(QUERY, tokens),
   }))[0];
   const embedded = await embed(runtime, places.map((index) => corpus[index] as string), {
-    ...{ ...options, promptName: "document" },
+    ...{ ...options, promptName: "document", prompt: options.documentPrompt },
     onOverflow: (index, tokens) => onOverflow(places[index], tokens),
   });
   const vectors = embedded.values();
@@ -109,6 +111,7 @@ export async function rerank(
   if (!runtime.graph.encoder!.scoresPairs) return await cosines(runtime, query, texts, options);
   checkCall(runtime, texts, options);
   const { onOverflow = overflowRule(runtime, options) } = options;
-  const rows = await runAll(runtime, pairInputs(runtime, query, texts, onOverflow), options);
+  const inputOf = pairInputs(runtime, query, options, onOverflow);
+  const rows = await runAll(runtime, await mapYielding(texts, inputOf, options.signal), options);
   return rows.map(([score]) => score);
 }

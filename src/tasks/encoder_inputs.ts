@@ -2,7 +2,7 @@
 import { TroodonError } from "../errors.ts";
 import type { SequenceSettings } from "../graph/executor.ts";
 import { badArgument, checkedIds } from "./checks.ts";
-import type { EmbedderInput, EmbedOptions } from "./embedder_types.ts";
+import type { CompareOptions, EmbedderInput, EmbedOptions } from "./embedder_types.ts";
 import type { Runtime } from "./runtime.ts";
 
 export interface EncoderInput extends SequenceSettings {
@@ -19,10 +19,11 @@ export type OnOverflow = (index: number, tokens: number) => void;
 const DOCUMENT_PROMPTS = ["document", "passage", "corpus"];
 
 /** Refuses what is over the limit, unless the caller has chosen to cut it. */
-export function overflowRule({ info }: Runtime, { truncate }: EmbedOptions): OnOverflow {
+export function overflowRule({ info, graph }: Runtime, { truncate }: EmbedOptions): OnOverflow {
   return (index, tokens) => {
     if (truncate) return;
-    const what = index === QUERY ? "the query" : `the text at index ${index}`;
+    const paired = graph.encoder!.scoresPairs ? "the query with " : "";
+    const what = index === QUERY ? "the query" : `${paired}the text at index ${index}`;
     throw new TroodonError(
       "context_length_exceeded",
       `Cannot encode ${what}: it comes to ${tokens} tokens and the model takes ` +
@@ -58,16 +59,16 @@ export function encodeText({ graph, text, info }: Runtime, plain: string, prompt
   return checkedIds(text.tokenizer.encode(whole, { parseSpecial: true }), info.vocabulary);
 }
 
+/** Returns what makes the input of each text. */
 export function singleInputs(
   runtime: Runtime,
-  texts: readonly EmbedderInput[],
   prompt: string,
   onOverflow: OnOverflow,
-): EncoderInput[] {
+): (text: EmbedderInput, index: number) => EncoderInput {
   const { context, vocabulary } = runtime.info;
   const { keepsLastToken, skipsPrompt } = runtime.graph.encoder!;
   const skipped = skipsPrompt && prompt ? encodeText(runtime, "", prompt).length - 1 : 0;
-  return Array.from(texts, (text, index) => {
+  return (text, index) => {
     const isText = !Array.isArray(text) && !ArrayBuffer.isView(text);
     let ids = isText ? encodeText(runtime, text as string, prompt) : checkedIds(text, vocabulary);
     if (ids.length === 0) throw badArgument(`the ids at index ${index}`, ids, "at least one");
@@ -78,7 +79,7 @@ export function singleInputs(
         : ids.slice(0, context);
     }
     return { prompt: ids, poolFrom: isText ? Math.min(skipped, ids.length - 1) : 0 };
-  });
+  };
 }
 
 /** The longer text is cut first. If both must be, the shorter one gets half, rounded down. */
@@ -87,19 +88,22 @@ function sharesOf(first: number, second: number, room: number): [number, number]
   return first > second ? [room - shorter, shorter] : [shorter, room - shorter];
 }
 
-/** Each is CLS, the query, SEP, the text, SEP. */
+/** Returns what makes the input of each pair: CLS, the query, SEP, the text, SEP. */
 export function pairInputs(
   runtime: Runtime,
   query: string,
-  texts: readonly string[],
+  { queryPrompt, documentPrompt = "" }: CompareOptions,
   onOverflow: OnOverflow,
-): EncoderInput[] {
-  const [start, ...asked] = encodeText(runtime, query, promptFor(runtime, {}));
+): (text: string, index: number) => EncoderInput {
+  const [before, prompt] = [queryPrompt, documentPrompt].map((prompt) =>
+    promptFor(runtime, { prompt })
+  );
+  const [start, ...asked] = encodeText(runtime, query, before);
   const separator = asked.pop()!;
   const room = runtime.info.context - 3;
   if (room < 2) throw badArgument("a context of", runtime.info.context, "5 or more for a pair");
-  return Array.from(texts, (text, index) => {
-    let [first, second] = [asked, encodeText(runtime, text).slice(1, -1)];
+  return (text, index) => {
+    let [first, second] = [asked, encodeText(runtime, text, prompt).slice(1, -1)];
     if (first.length + second.length > room) {
       onOverflow(index, first.length + second.length + 3);
       const shares = sharesOf(first.length, second.length, room);
@@ -109,5 +113,5 @@ export function pairInputs(
       prompt: [start, ...first, separator, ...second, separator],
       secondFrom: first.length + 2,
     };
-  });
+  };
 }

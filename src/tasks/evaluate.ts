@@ -24,7 +24,7 @@ function cutWindows(ids: number[], window: number, maxWindows = Infinity): numbe
   );
 }
 
-function checkComparable(runtime: Runtime, reference: Runtime, input: Input, ids: number[]): void {
+function checkComparable(runtime: Runtime, reference: Runtime): void {
   if (reference.info.vocabulary !== runtime.info.vocabulary) {
     const [ours, theirs] = [runtime, reference].map(({ info }) =>
       `${info.vocabulary} in "${info.name}"`
@@ -32,10 +32,13 @@ function checkComparable(runtime: Runtime, reference: Runtime, input: Input, ids
     throw cannotCompare(`their vocabularies differ, with ${ours} and ${theirs}`);
   }
   if (reference.isByteModel !== runtime.isByteModel) throw cannotCompare("only one predicts bytes");
-  const theirs = typeof input === "string" && reference.text.tokenizerIfAny?.encode(input) || ids;
-  if (theirs.length !== ids.length || theirs.some((id, i) => id !== ids[i])) {
-    throw cannotCompare("their tokenizers differ");
-  }
+}
+
+function encodeForBoth(runtime: Runtime, input: Input, reference?: Runtime): number[] {
+  const ids = runtime.encode(input);
+  const theirs = typeof input === "string" && reference?.text.tokenizerIfAny?.encode(input) || ids;
+  if (theirs.length === ids.length && theirs.every((id, i) => id === ids[i])) return ids;
+  throw cannotCompare("their tokenizers differ");
 }
 
 export async function evaluate(
@@ -47,11 +50,10 @@ export async function evaluate(
   checkWhole("window", options.window, 1);
   checkWhole("maxWindows", options.maxWindows, 1);
   checkChoice("logarithm", options.logarithm, ["accurate", "series"]);
-  const ids = runtime.encode(input);
-  if (reference) checkComparable(runtime, reference, input, ids);
-  if (runtime.isByteModel) return await evaluateBytes(runtime, ids, options);
+  if (reference) checkComparable(runtime, reference);
+  if (runtime.isByteModel) return await evaluateBytes(runtime, input, options);
 
-  const windows = cutWindows(ids, window, options.maxWindows);
+  const windows = cutWindows(encodeForBoth(runtime, input, reference), window, options.maxWindows);
   if (typeof input === "string" && runtime.text.tokenizer.addsBos) {
     for (const tokens of windows) tokens[0] = runtime.text.tokenizer.bos!;
   }

@@ -4,6 +4,7 @@ import { TroodonError } from "../errors.ts";
 import { exp, log } from "../numeric.ts";
 import type { Runtime } from "./runtime.ts";
 import { cannotCompare, type Scores, type ScoringOptions, Softmax } from "./scoring.ts";
+import type { Input } from "./types.ts";
 
 const LEAST_PROBABILITY = 1e-6;
 /** Enough to fill several steps, so that the engine never waits. */
@@ -17,7 +18,7 @@ export function seriesLog(x: number): number {
   return 2 * total;
 }
 
-/** How many windows there are, and how far apart. Without a limit they cover the text once. */
+/** How many windows there are, and how far apart. Without a limit they lie end to end. */
 function spreadWindows(
   bytes: number,
   window: number,
@@ -28,13 +29,13 @@ function spreadWindows(
     const why = `a window of ${window} and its last target take ${window + 1}`;
     throw new TroodonError("invalid_argument", `Cannot evaluate ${bytes} bytes: ${why}`);
   }
-  const most = limit ?? Math.max(1, Math.floor(lastStart / window));
-  return [Math.min(most, lastStart + 1), Math.max(1, Math.floor(lastStart / most))];
+  if (limit === undefined) return [Math.floor((bytes - 1) / window), window];
+  return [Math.min(limit, lastStart + 1), Math.max(1, Math.floor(lastStart / limit))];
 }
 
 export async function evaluateBytes(
   runtime: Runtime,
-  ids: readonly number[],
+  input: Input,
   options: ScoringOptions,
 ): Promise<Scores> {
   const { reference, onWindow } = options;
@@ -42,7 +43,10 @@ export async function evaluateBytes(
   if (reference && reference.info.context !== window) {
     throw cannotCompare(`their windows are ${window} and ${reference.info.context} bytes`);
   }
-  const [windows, stride] = spreadWindows(ids.length, window, options.maxWindows);
+  // A corpus stays as bytes, and only the windows that are scored become checked ids.
+  const given = typeof input === "string" ? new TextEncoder().encode(input) : input;
+  const corpus = given instanceof Uint8Array ? given : runtime.encode(given);
+  const [windows, stride] = spreadWindows(corpus.length, window, options.maxWindows);
   const logarithm = options.logarithm === "series" ? seriesLog : log;
   const loss = (row: Softmax, target: number) =>
     -logarithm(Math.max(exp(-row.surprise(target)), LEAST_PROBABILITY));
@@ -51,7 +55,8 @@ export async function evaluateBytes(
   /** The sums of the losses, the shuffled losses, the reference's losses and the divergences. */
   async function scoreWindow(start: number): Promise<number[]> {
     const sums = [0, 0, 0, 0];
-    const prompt = ids.slice(start, start + window);
+    const ids = runtime.encode(corpus.slice(start, start + window + 1));
+    const prompt = ids.slice(0, window);
     const held: Float32Array[] = [];
     await reference?.engine.run({
       ...{ prompt, firstOutput: 0, signal: options.signal },
@@ -61,11 +66,11 @@ export async function evaluateBytes(
       ...{ ...runtime.callOf(options), prompt, firstOutput: 0 },
       accept(logits, row) {
         ours.set(logits);
-        sums[0] += loss(ours, ids[start + 1 + row]);
-        sums[1] += loss(ours, ids[start + window - row]);
+        sums[0] += loss(ours, ids[row + 1]);
+        sums[1] += loss(ours, ids[window - row]);
         if (!reference) return;
         theirs.set(held[row]);
-        sums[2] += loss(theirs, ids[start + 1 + row]);
+        sums[2] += loss(theirs, ids[row + 1]);
         sums[3] += theirs.divergenceFrom(ours);
       },
     });

@@ -46,7 +46,11 @@ export function modelOf(runtime: Runtime): Model {
     async evaluate(corpus, options = {}) {
       engine.throwIfClosed();
       checkOptions(options);
-      return await evaluate(runtime, corpus, options);
+      return await evaluate(runtime, corpus, {
+        ...options,
+        reference: undefined,
+        onWindow: undefined,
+      });
     },
     tokenize(plain, options = {}) {
       engine.throwIfClosed();

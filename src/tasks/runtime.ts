@@ -9,7 +9,6 @@ import type { ModelGraph } from "../models/definition.ts";
 import { type GenerationDefaults, generationDefaults } from "../models/generation_defaults.ts";
 import type { Reductions } from "../sampling/reductions.ts";
 import { describeBytes } from "../units.ts";
-import { BYTE_TOKENIZER } from "../text/byte_tokenizer.ts";
 import { checkedIds, checkSlotControls } from "./checks.ts";
 import { ModelText } from "./model_text.ts";
 import { type OpenModel, openModel, vocabularyOf } from "./open_model.ts";
@@ -126,8 +125,10 @@ export class Runtime {
   /** The checked ids of a text, or of ids. */
   encode(input: Input): number[] {
     if (typeof input !== "string") return checkedIds(input, this.info.vocabulary);
-    const tokenizer = this.isByteModel ? BYTE_TOKENIZER : this.text.tokenizer;
-    return checkedIds(tokenizer.encode(input), this.info.vocabulary);
+    const ids = this.isByteModel
+      ? new TextEncoder().encode(input)
+      : this.text.tokenizer.encode(input);
+    return checkedIds(ids, this.info.vocabulary);
   }
 
   /** A job for these ids and a call's options. A byte model gets the window that ends with them. */

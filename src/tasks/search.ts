@@ -10,6 +10,8 @@ import { bestMatches, cosineSimilarity } from "./vectors.ts";
 
 /** One vector for a longer passage would blur its subjects. */
 const PASSAGE_TOKENS = 96;
+/** Passages are never cut inside a character, and one can come to three tokens. */
+const LEAST_PASSAGE_TOKENS = 3;
 /** Only this many passages and the best hits are in memory at once. */
 const PASSAGES_AT_ONCE = 512;
 const SNIFFED_BYTES = 8192;
@@ -28,6 +30,7 @@ export interface SearchOptions {
   readonly onOverflow: OnOverflow;
   /** Hears why a file that is not a binary could not be read. */
   readonly onSkipped: (why: string) => void;
+  readonly onBinary?: (path: string) => void;
   readonly onProgress?: (files: number, passages: number) => void;
 }
 
@@ -42,12 +45,15 @@ export interface Found {
 function isBinary(path: string): boolean {
   using file = OpenFile.open(path);
   const head = file.read(0, SNIFFED_BYTES);
+  // A byte order mark is a claim to be text, so UTF-32 is reported.
+  if (/^(255,254|0,0,254,255),/.test(head.subarray(0, 5).join())) return false;
   return head.includes(0) && new TextDecoder(encodingOf(head)).decode(head).includes("\0");
 }
 
-function textOf(path: string, { onSkipped }: SearchOptions): string | undefined {
+function textOf(path: string, { onSkipped, onBinary }: SearchOptions): string | undefined {
   try {
-    return isBinary(path) ? undefined : readTextFile(path);
+    if (!isBinary(path)) return readTextFile(path);
+    onBinary?.(path);
   } catch (error) {
     if (!(error instanceof TroodonError)) throw error;
     onSkipped(messageOf(error));
@@ -69,7 +75,12 @@ export async function search(
   const overhead = encodeText(runtime, "", prompt).length;
   const count = (text: string) => encodeText(runtime, text, prompt).length - overhead;
   // A prompt that ends inside a word can cost a passage a token or two more than it was counted.
-  const most = Math.max(1, Math.min(PASSAGE_TOKENS, runtime.info.context - overhead - 2));
+  const most = Math.min(PASSAGE_TOKENS, runtime.info.context - overhead - (prompt ? 2 : 0));
+  if (most < LEAST_PASSAGE_TOKENS) {
+    const why =
+      `the model takes ${runtime.info.context} tokens, and its own and the prompt's are ${overhead} of them`;
+    throw new TroodonError("context_length_exceeded", `Cannot fit a passage: ${why}`);
+  }
 
   let results: Hit[] = [];
   let [files, passages] = [0, 0];

@@ -4,6 +4,9 @@ export interface Passage {
   readonly text: string;
 }
 
+/** A long run of letters is one unknown token, so tokens alone do not bound a passage. */
+const MOST_CHARACTERS = 1000;
+
 /** The lines that are not blank, whatever ends them. */
 export function linesOf(text: string): Passage[] {
   return text.split(/\r\n|\r|\n/).flatMap((text, i) => text.trim() ? [{ line: i + 1, text }] : []);
@@ -25,7 +28,7 @@ function* pieces(
   count: (text: string) => number,
   most: number,
 ): Generator<[text: string, tokens: number]> {
-  const tokens = count(text);
+  const tokens = text.length > MOST_CHARACTERS ? Infinity : count(text);
   const at = tokens > most ? cutPoint(text) : 0;
   if (at === 0 || at === text.length) return yield [text, tokens];
   for (const half of [text.slice(0, at), text.slice(at)]) yield* pieces(half.trim(), count, most);
@@ -44,7 +47,9 @@ export function* passagesOf(
   let open: { line: number; text: string; tokens: number; lastLine: number } | undefined;
   for (const { line, text: whole } of linesOf(text)) {
     for (const [piece, tokens] of pieces(whole.trim(), count, most)) {
-      if (open?.lastLine === line - 1 && open.tokens + tokens <= most) {
+      const fits = open && open.tokens + tokens <= most &&
+        open.text.length + piece.length < MOST_CHARACTERS;
+      if (fits && open?.lastLine === line - 1) {
         open = {
           ...open,
           text: `${open.text}\n${piece}`,

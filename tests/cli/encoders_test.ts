@@ -139,3 +139,24 @@ Deno.test("inspect and tap know encoders, and chat says what to use instead", as
   ]);
   assertEquals(tapped.shape, [3, 32]);
 });
+
+Deno.test("search keeps each hit on one line, and says what it cannot use", async () => {
+  using folder = folderWith({
+    "a\nb": "red\x1b[31m lamp",
+    "image": "PNG\0\0",
+    "wide": Uint8Array.of(255, 254, 0, 0, 97, 0, 0, 0),
+  });
+  const options = { cwd: folder.path };
+  const [{ stdout, stderr }] = await Promise.all([
+    troodon(["search", "lamp", ".", "image"], options),
+    assertFails(
+      ["search", "lamp", "a\nb", "--document-prompt", "a ".repeat(130)],
+      1,
+      /fit a passage/,
+      options,
+    ),
+    assertFails(["embed", "--ids", 101, "--file", "image"], 2, /not both/, options),
+  ]);
+  assertMatch(stdout, /^"a\\nb":1: \S+ red \[31m lamp\n$/);
+  assertMatch(stderr, /"image" is not text\n.*wide.*UTF-32/);
+});

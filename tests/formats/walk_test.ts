@@ -38,3 +38,15 @@ Deno.test("a path that is named is taken once whatever the rules, and must exist
   assertEquals(walked(folder, ["b.log", "build", "docs/../b.log"]), ["b.log", "build/c.txt"]);
   assertThrows(() => walked(folder, ["absent"]), TroodonError, "no such file");
 });
+
+Deno.test("an inner rule can let a folder in again, and outer rules stop at another repository", () => {
+  using folder = folderWith({
+    ".gitignore": "b*/\n*.log",
+    "a/.gitignore": "!b*/",
+    "a/b [1]/kept": "",
+    "a/b [1]/not.log": "",
+    "inner/.git/HEAD": "",
+    "inner/kept.log": "",
+  });
+  assertEquals(walked(folder, [""]), ["a/b [1]/kept", "inner/kept.log"]);
+});

@@ -168,6 +168,16 @@ Deno.test("a ByteGPT is evaluated with its block as the window", async () => {
   assertAlmostEquals(crossEntropy, sums[0] / 40, 1e-5);
   assertAlmostEquals(shuffled, sums[1] / 40, 1e-5);
   assertEquals((await model.evaluate(text, { maxWindows: 1e15 })).windows, 15);
+  for (const [bytes, windows] of [[21, 1], [40, 1], [41, 2], [61, 3]]) {
+    assertEquals((await model.evaluate(heldOut.subarray(0, bytes))).windows, windows);
+  }
+});
+
+Deno.test("a corpus too long for an array is evaluated, and such a prompt is refused", async () => {
+  await using model = await loadModel(CLM);
+  const corpus = new Uint8Array(140e6);
+  assertEquals((await model.evaluate(corpus, { maxWindows: 2 })).windows, 2);
+  await assertRefused(() => model.logits(corpus), "invalid_argument", /140000000/);
 });
 
 for (const name of ["bytegpt-demo", "clm-demo"]) {

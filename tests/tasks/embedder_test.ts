@@ -225,12 +225,43 @@ Deno.test("truncate_dim and TensorFlow's names for norms are honored, and NaN is
   await assertRefused(() => edited.embed([[2, 8], [2, 9]]), "not_finite", /index 1/);
 });
 
-Deno.test("brief steps leave the event loop its turns, so a long call can be aborted", async () => {
+Deno.test("brief steps and tokenizing leave the event loop its turns, so a call can be aborted", async () => {
   await using embedder = await loadEmbedder(ternary("int8"));
-  const texts = Array(200_000).fill([1, 2, 3]);
+  const signal = AbortSignal.timeout(1);
+  const ask = async () => {
+    for (let calls = 0; calls < 1e5; calls++) await embedder.embed([[1, 2, 3]], { signal });
+  };
+  await assertRefused(ask, "aborted", /cancelled/);
+  // The last text would be refused, if tokenizing ever got that far.
+  const texts = [...Array(1e6).fill([1, 2, 3]), []];
   await assertRefused(
     () => embedder.embed(texts, { signal: AbortSignal.timeout(1) }),
     "aborted",
     /cancelled/,
   );
+});
+
+Deno.test("a query and its documents take prompts of their own, and no hook of the commands", async () => {
+  await using embedder = await loadEmbedder(tiny("mean"));
+  await using cross = await loadEmbedder(tiny("cross-identity"));
+  const prompts = { queryPrompt: "on day ", documentPrompt: "the " };
+  for (const model of [embedder, cross]) {
+    assertEquals(
+      await model.rerank("3", ["lamp"], prompts),
+      await model.rerank("on day 3", ["the lamp"]),
+    );
+  }
+  const hooked = () => embedder.embed("a ".repeat(99), { onOverflow() {} });
+  await assertRefused(hooked, "context_length_exceeded", /index 0/);
+});
+
+Deno.test("a context lowers any encoder's limit", async () => {
+  for (const path of [tiny("mean"), ternary("int8")]) {
+    await using embedder = await loadEmbedder(path, { context: 4 });
+    await assertRefused(
+      () => embedder.embed([[1, 2, 3, 4, 5]]),
+      "context_length_exceeded",
+      /takes 4/,
+    );
+  }
 });

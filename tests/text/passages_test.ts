@@ -30,3 +30,13 @@ Deno.test("passages fit, lose nothing but white space, and start on the line tha
   });
   await fc.assert(property, { seed: 1, numRuns: 1000 });
 });
+
+Deno.test("a passage's characters are bounded too, and no text is counted again and again", () => {
+  let counted = 0;
+  const oneToken = (text) => (counted += text.length, 1);
+  const passages = [
+    ...passagesOf(`${"a".repeat(1e5)}\n${"b".repeat(600)}\n`.repeat(2), oneToken, 96),
+  ];
+  assert(passages.every(({ text }) => text.length <= 1000));
+  assertEquals(counted, 2 * (1e5 + 600));
+});

@@ -1,5 +1,6 @@
 import { SEGMENT, STATUS, STEP } from "../../../ffi/bindings.ts";
 import { TroodonError } from "../../errors.ts";
+import { LoopShare } from "../../event_loop.ts";
 import type { CacheType, Executor, Page, Segment } from "../../graph/executor.ts";
 import { stepRows, tableSegment } from "../../graph/executor.ts";
 import { type MemoryPlan, planMemory, type StepLimits } from "../../graph/memory_plan.ts";
@@ -14,7 +15,6 @@ import { CpuWeights, type LoadWeightsOptions } from "./weights.ts";
 
 /** Handing a step to another thread and back takes up to 0.2 ms, which matters below this. */
 const BRIEF_MILLISECONDS = 2;
-const MOST_BLOCKED_MILLISECONDS = 8;
 
 export interface ExecutorOptions extends LoadWeightsOptions {
   readonly limits: StepLimits;
@@ -37,8 +37,7 @@ export class CpuExecutor implements Executor {
   readonly #ops: bigint;
   #stopper = new AbortController();
   #lastStep = { rows: 1, milliseconds: Infinity };
-  /** When the event loop was last given a turn between brief steps. */
-  #yieldedAt = -Infinity;
+  readonly #loop = new LoopShare();
 
   private constructor(
     device: CpuDevice,
@@ -177,10 +176,7 @@ export class CpuExecutor implements Executor {
     const [{ core }, pointer] = [this.#device, Deno.UnsafePointer.create(step)];
     const expected = this.#lastStep.milliseconds * Math.max(1, rows / this.#lastStep.rows);
     const blocks = expected < BRIEF_MILLISECONDS;
-    if (blocks && performance.now() - this.#yieldedAt > MOST_BLOCKED_MILLISECONDS) {
-      await new Promise((resolve) => setImmediate(resolve));
-      this.#yieldedAt = performance.now();
-    }
+    if (blocks && this.#loop.isOwed) await this.#loop.give();
     const began = performance.now();
     const status = blocks
       ? core.trd_run_brief(engine, pointer)

@@ -1,0 +1,33 @@
+import { throwIfAborted } from "./errors.ts";
+
+const MOST_BLOCKED_MILLISECONDS = 8;
+
+/** Shares the thread between long synchronous work and the event loop. */
+export class LoopShare {
+  #since = performance.now();
+
+  get isOwed(): boolean {
+    return performance.now() - this.#since > MOST_BLOCKED_MILLISECONDS;
+  }
+
+  /** Awaiting a call that has already finished would not be enough. */
+  async give(): Promise<void> {
+    await new Promise((resolve) => setImmediate(resolve));
+    this.#since = performance.now();
+  }
+}
+
+/** `items.map(convert)`, during which timers fire and `signal` is heard. */
+export async function mapYielding<T, U>(
+  items: readonly T[],
+  convert: (item: T, index: number) => U,
+  signal?: AbortSignal,
+): Promise<U[]> {
+  const [loop, results] = [new LoopShare(), [] as U[]];
+  for (let index = 0; index < items.length; index++) {
+    if (index > 0 && loop.isOwed) await loop.give();
+    throwIfAborted(signal);
+    results.push(convert(items[index], index));
+  }
+  return results;
+}
