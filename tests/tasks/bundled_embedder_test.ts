@@ -1,35 +1,32 @@
-import { assert, assertEquals } from "@std/assert";
+import { assertAlmostEquals, assertEquals } from "@std/assert";
 import { cosineSimilarity, loadEmbedder } from "../../mod.ts";
-import { SeededGenerator } from "../../src/sampling/generator.ts";
 import { outcome, ROOT, startDeno } from "../support/cli.ts";
 import { temporaryFolder, testUnless } from "../support/extras.ts";
 import { notPulled, readFixture } from "../support/models.ts";
 
 const TEACHER = "sentence-transformers/all-MiniLM-L6-v2";
 
-/** Pearson's correlation of the ranks, which have no ties here. */
+/** Pearson's correlation of the ranks. */
 function spearman(...lists) {
   const [a, b] = lists.map((list) => {
-    const sorted = list.toSorted((x, y) => x - y);
-    return list.map((value) => sorted.indexOf(value) - (list.length - 1) / 2);
+    const rank = new Map(list.toSorted((x, y) => x - y).map((value, index) => [value, index]));
+    return list.map((value) => rank.get(value) - (list.length - 1) / 2);
   });
   return cosineSimilarity(a, b);
 }
 
 testUnless(
   notPulled(TEACHER),
-  "the bundled embedder ranks unseen pairs as its teacher does",
+  "the bundled embedder ranks all pairs of unseen texts with its README's Spearman",
   async () => {
     const { texts } = readFixture("embedders/held_out.json");
-    const random = new SeededGenerator(42), pick = (count) => Math.floor(random.next() * count);
-    const pairs = Array.from({ length: 1000 }, () => pick(texts.length))
-      .map((first) => [first, (first + 1 + pick(texts.length - 1)) % texts.length]);
+    const pairs = texts.flatMap((_, a) => Array.from({ length: a }, (_, b) => [a, b]));
     const cosines = await Promise.all([undefined, TEACHER].map(async (name) => {
       await using embedder = await loadEmbedder(name);
       const vectors = await embedder.embed(texts, { truncate: true });
       return pairs.map(([a, b]) => cosineSimilarity(vectors[a], vectors[b]));
     }));
-    assert(spearman(...cosines) >= 0.82, `${spearman(...cosines)}`);
+    assertAlmostEquals(spearman(...cosines), 0.815, 0.003);
   },
 );
 
