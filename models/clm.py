@@ -51,7 +51,14 @@ def logits(weights: Weights, ids: Tensor) -> Tensor:
 
     def norm(x: Tensor, name: str) -> Tensor:
         gain, shift = (weights[f"{name}.{part}"].to(x.dtype) for part in ("weight", "bias"))
-        return functional.layer_norm(x, x.shape[1:]) * gain + shift
+        if not gain.requires_grad:
+            return functional.layer_norm(x, x.shape[1:]) * gain + shift
+        # A model would learn to read its targets from its own window's statistics, and then write
+        # badly. In training each window gets those of its neighbour in the batch.
+        mean, squares = (each.mean((1, 2), True, dtype=torch.float32) for each in (x, x * x))
+        mean, factor = mean.roll(1, 0), (squares - mean * mean + 1e-5).rsqrt().roll(1, 0)
+        scale = factor * gain
+        return torch.addcmul((shift - mean * scale).to(x.dtype), x, scale.to(x.dtype))
 
     x = linear(taps(functional.embedding(ids, weights["token_embd.weight"]), 1), "stem")
     for n, (name, norm_name) in enumerate(zip(TRUNK, TRUNK_NORMS, strict=True)):
@@ -92,7 +99,7 @@ NETWORK = Network(
     window=24,
     padding=b" ",
     batch=128,
-    steps=3600,
+    steps=3000,
     initial_weights=initial_weights,
     logits=logits,
     file_bytes=file_bytes,
