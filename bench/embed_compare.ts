@@ -45,16 +45,19 @@ async function llamaCpp(model: string): Promise<Times> {
   const reports: { samples_ns: number[] }[] = JSON.parse(
     (await run([`${llama}/llama-bench`, ...common, ...one])).out,
   );
-  const many = [
-    "-f",
-    file,
-    "--embd-output-format",
-    "array",
-    ..."-b 256 -ub 256 --perf -lv 4".split(" "),
-  ];
-  const { err } = await run([`${llama}/llama-embedding`, ...common, ...many]);
   const query = Math.min(...reports.map(({ samples_ns }) => median(samples_ns) / 1e6));
-  return { query, bulk: Number(err.match(/prompt eval time = +([\d.]+)/)![1]) };
+  const bulks = [await llamaBulk(common, 256), await llamaBulk(common, 512)];
+  return { query, bulk: Math.min(...bulks) };
+}
+
+/** Its logger can lose the last lines as it exits, so it gets a few tries. */
+async function llamaBulk(common: string[], batch: number, tries = 4): Promise<number> {
+  const flags = `-b ${batch} -ub ${batch} --embd-output-format array --perf -lv 4`.split(" ");
+  const { err } = await run([`${llama}/llama-embedding`, ...common, "-f", file, ...flags]);
+  const [, milliseconds] = err.match(/prompt eval time = +([\d.]+)/) ?? [];
+  if (milliseconds) return Number(milliseconds);
+  if (tries > 1) return await llamaBulk(common, batch, tries - 1);
+  throw new Error(`llama-embedding printed no timings:\n${err.slice(-1000)}`);
 }
 
 const deno = TROODON.slice(0, -1);
