@@ -33,7 +33,8 @@ async function spawn([program, ...args]: string[]): Promise<Deno.CommandOutput> 
 async function findCompiler(chosen: string[]): Promise<string[]> {
   for (const candidate of chosen.length ? [chosen] : USUAL_COMPILERS) {
     try {
-      await spawn([...candidate, "--version"]);
+      // With --version, `zig cc` for macOS leaves a file in the current folder.
+      await spawn([...candidate, "--help"]);
       return candidate;
     } catch (error) {
       // Deno reports a PATH that is not set with an error of no particular kind.

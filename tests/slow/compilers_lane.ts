@@ -18,6 +18,8 @@ const MAGIC = { linux: "7f454c46", darwin: "cffaedfe", windows: "4d5a" };
 /** Builds the core and kernels as a user's first run would, but with warnings as errors. */
 async function assertBuilds(compiler, os, isas, extraFlags) {
   using folder = temporaryFolder();
+  const here = () => Array.from(Deno.readDirSync("."), ({ name }) => name);
+  const before = here();
   const kernels = isas.map(kernelTarget);
   // Formats differ only in their unpacker, which has nothing of the system in it.
   const formats = kernels.flatMap((target) =>
@@ -29,6 +31,7 @@ async function assertBuilds(compiler, os, isas, extraFlags) {
     await compile({ ...target, flags }, compiler, path, {}, os);
     assertEquals(Deno.readFileSync(path).slice(0, MAGIC[os].length / 2).toHex(), MAGIC[os]);
   }
+  assertEquals(here(), before, "a build leaves nothing in the current folder");
 }
 
 testUnless(
