@@ -2,6 +2,7 @@ import { dirname, resolve } from "node:path";
 import { environment } from "../src/environment.ts";
 import { systemError, throwIfAborted, TroodonError } from "../src/errors.ts";
 import type { SlowOptions } from "../src/progress.ts";
+import { sideBySide } from "../src/side_by_side.ts";
 import { SOURCES } from "./sources.ts";
 import { ISA_FLAGS, type Target } from "./targets.ts";
 
@@ -84,20 +85,14 @@ export async function compile(
     const units = Object.keys(SOURCES)
       .filter((name) => name.startsWith(`${target.folder}/`) && name.endsWith(".c"))
       .map((name) => `${work}/${name}`);
-    const queue = units.values();
     const progress = { stage: "build", name: target.name, total: units.length } as const;
     let done = 0;
     onProgress?.({ ...progress, done });
-    const outcomes = await Promise.allSettled(
-      Array.from({ length: navigator.hardwareConcurrency }, async () => {
-        for (const unit of queue) {
-          throwIfAborted(signal);
-          await runCompiler(compiler, [...flags, "-c", unit, "-o", `${unit}.o`], target);
-          onProgress?.({ ...progress, done: ++done });
-        }
-      }),
-    );
-    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    await sideBySide(units, async (unit) => {
+      throwIfAborted(signal);
+      await runCompiler(compiler, [...flags, "-c", unit, "-o", `${unit}.o`], target);
+      onProgress?.({ ...progress, done: ++done });
+    });
     const library = `${work}/library.out`;
     const objects = units.map((unit) => `${unit}.o`);
     // Zig would build a C runtime of its own for each instruction set that a link names.

@@ -77,6 +77,21 @@ export async function embed(
   return keptDimensions ? vectors.map((vector) => vector.slice(0, keptDimensions)) : vectors;
 }
 
+/** The vector of a query, which `onOverflow` knows as `QUERY`. */
+export async function embedQuery(
+  runtime: Runtime,
+  query: string,
+  options: { signal?: AbortSignal; queryPrompt?: string; onOverflow: OnOverflow },
+): Promise<Float32Array> {
+  const [vector] = await embed(runtime, [query], {
+    signal: options.signal,
+    promptName: "query",
+    prompt: options.queryPrompt,
+    onOverflow: (_, tokens) => options.onOverflow(QUERY, tokens),
+  });
+  return vector;
+}
+
 /** The cosine of each item with the query. Texts are embedded, and vectors are used as they are. */
 export async function cosines(
   runtime: Runtime,
@@ -87,10 +102,9 @@ export async function cosines(
   checkCall(runtime, corpus, options);
   const { onOverflow = overflowRule(runtime, options) } = options;
   const places = [...corpus.keys()].filter((index) => typeof corpus[index] === "string");
-  const asked = typeof query !== "string" ? query : (await embed(runtime, [query], {
-    ...{ signal: options.signal, promptName: "query", prompt: options.queryPrompt },
-    onOverflow: (_, tokens) => onOverflow(QUERY, tokens),
-  }))[0];
+  const asked = typeof query !== "string"
+    ? query
+    : await embedQuery(runtime, query, { ...options, onOverflow });
   const embedded = await embed(runtime, places.map((index) => corpus[index] as string), {
     ...{ ...options, promptName: "document", prompt: options.documentPrompt },
     onOverflow: (index, tokens) => onOverflow(places[index], tokens),

@@ -3,8 +3,8 @@ import { messageOf, throwIfAborted, TroodonError } from "../errors.ts";
 import { OpenFile } from "../formats/files.ts";
 import { encodingOf, readTextFile } from "../formats/text_file.ts";
 import { type Passage, passagesOf } from "../text/passages.ts";
-import { embed } from "./encode.ts";
-import { encodeText, type OnOverflow, promptFor, QUERY } from "./encoder_inputs.ts";
+import { embed, embedQuery } from "./encode.ts";
+import { encodeText, type OnOverflow, promptFor } from "./encoder_inputs.ts";
 import type { Runtime } from "./runtime.ts";
 import { bestMatches, cosineSimilarity } from "./vectors.ts";
 
@@ -67,10 +67,7 @@ export async function search(
   options: SearchOptions,
 ): Promise<Found> {
   const { topK, signal, onProgress } = options;
-  const [asked] = await embed(runtime, [query], {
-    ...{ signal, promptName: "query", prompt: options.queryPrompt },
-    onOverflow: (_, tokens) => options.onOverflow(QUERY, tokens),
-  });
+  const asked = await embedQuery(runtime, query, options);
   const prompt = promptFor(runtime, { promptName: "document", prompt: options.documentPrompt });
   const overhead = encodeText(runtime, "", prompt).length;
   const count = (text: string) => encodeText(runtime, text, prompt).length - overhead;

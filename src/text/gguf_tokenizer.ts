@@ -16,13 +16,7 @@ import {
   unsupported,
   Vocabulary,
 } from "./vocabulary.ts";
-import {
-  BERT_TOKENS,
-  bertNormalizer,
-  CONTINUATION,
-  splitBertWords,
-  wordPieceEncoder,
-} from "./wordpiece.ts";
+import { BERT_TOKENS, bertNormalizer, bertParts, CONTINUATION } from "./wordpiece.ts";
 
 /** The stages that depend on `tokenizer.ggml.model`. */
 interface Family extends Pick<TokenizerParts, "normalize" | "split" | "encodeWord" | "addsSpace"> {
@@ -112,14 +106,7 @@ function bertTokenizer(fields: Fields): Tokenizer {
       lowers: fields.optional("normalizer.lowercase", "boolean"),
       stripsAccents: fields.optional("normalizer.strip_accents", "boolean"),
     }),
-    split: splitBertWords,
-    encodeWord: wordPieceEncoder(vocabulary, unknown),
-    prefix: [bos],
-    suffix: [eos],
-    bos,
-    eos,
-    endIds: [eos],
-    addsSpace: true,
+    ...bertParts(vocabulary, { unknown, bos, eos }),
     namedTokens: { unk_token: pieces[unknown], cls_token: pieces[bos], sep_token: pieces[eos] },
   });
 }

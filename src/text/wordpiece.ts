@@ -1,6 +1,11 @@
 // BERT's normalizer, its rule for words, and WordPiece.
 import type { Splitter } from "./split.ts";
-import { createTokenizer, type Tokenizer, type WordEncoder } from "./tokenizer.ts";
+import {
+  createTokenizer,
+  type Tokenizer,
+  type TokenizerParts,
+  type WordEncoder,
+} from "./tokenizer.ts";
 import { lowerEach, normalizeUnicode } from "./unicode_forms.ts";
 import { damaged, Kind, Vocabulary } from "./vocabulary.ts";
 
@@ -33,6 +38,17 @@ export function uncasedWordPiece(entries: readonly string[]): Tokenizer {
     vocabulary,
     added,
     normalize: bertNormalizer(),
+    ...bertParts(vocabulary, { unknown, bos, eos }),
+    namedTokens: BERT_TOKENS,
+  });
+}
+
+/** How BERT encodes words and frames a text, whichever file its vocabulary came from. */
+export function bertParts(
+  vocabulary: Vocabulary,
+  { unknown, bos, eos }: { unknown: number; bos: number; eos: number },
+): Omit<TokenizerParts, "vocabulary" | "added" | "normalize" | "namedTokens"> {
+  return {
     split: splitBertWords,
     encodeWord: wordPieceEncoder(vocabulary, unknown),
     prefix: [bos],
@@ -41,8 +57,7 @@ export function uncasedWordPiece(entries: readonly string[]): Tokenizer {
     eos,
     endIds: [eos],
     addsSpace: true,
-    namedTokens: BERT_TOKENS,
-  });
+  };
 }
 
 export interface BertSwitches {

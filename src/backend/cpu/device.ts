@@ -6,6 +6,7 @@ import { rowBytes } from "../../formats/block_formats.ts";
 import type { WeightFormat } from "../../graph/tensor.ts";
 import type { SlowOptions } from "../../progress.ts";
 import type { Reductions } from "../../sampling/reductions.ts";
+import { sideBySide } from "../../side_by_side.ts";
 import { availableMemory, defaultThreads, type ReadSystemFile } from "./machine.ts";
 import { noMemory } from "./native_memory.ts";
 
@@ -97,17 +98,11 @@ export class CpuDevice implements Reductions {
     formats: readonly WeightFormat[],
     options?: SlowOptions,
   ): Promise<ReadonlyMap<WeightFormat, bigint>> {
-    const queue = new Set(formats).difference(this.#formatTables).values();
-    const outcomes = await Promise.allSettled(
-      Array.from({ length: navigator.hardwareConcurrency }, async () => {
-        for (const format of queue) {
-          const table = await this.#kernels.formatTable(format, options);
-          this.core.trd_keep_loaded(table);
-          this.#formatTables.set(format, Deno.UnsafePointer.value(table));
-        }
-      }),
-    );
-    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    await sideBySide(new Set(formats).difference(this.#formatTables), async (format) => {
+      const table = await this.#kernels.formatTable(format, options);
+      this.core.trd_keep_loaded(table);
+      this.#formatTables.set(format, Deno.UnsafePointer.value(table));
+    });
     return this.#formatTables;
   }
 

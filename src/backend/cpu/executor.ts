@@ -23,7 +23,7 @@ export interface ExecutorOptions extends LoadWeightsOptions {
   readonly keep?: readonly Tensor[];
 }
 
-/** Runs a program on the native CPU library, one non-blocking call a step. */
+/** Runs a program on the native CPU library, one call a step. */
 export class CpuExecutor implements Executor {
   readonly limits: StepLimits;
   readonly pageBytes: readonly number[];
