@@ -1,10 +1,13 @@
 import { TroodonError } from "../errors.ts";
 import { exp, log } from "../numeric.ts";
+import { Histogram } from "./histogram.ts";
 import { keepThrough, keepUntil, SORT_LIMIT, sortByRank, tokenReaching } from "./ranking.ts";
 import { BLOCK_SIZE, type Reductions } from "./reductions.ts";
 import { scratch } from "./scratch.ts";
 
 const LOWEST_FLOAT32 = -3.4028234663852886e38;
+/** When more than this share of the blocks have candidates, one pass over all is quicker. */
+const WIDE_SHARE = 0.5;
 
 const blockMaxima = scratch(Float32Array);
 const blockSums = scratch(Float32Array);
@@ -67,23 +70,47 @@ export class Distribution {
     return keepUntil(ids, this.#logits, count);
   }
 
+  /** The one of {@link filtered} at which the running weight, likeliest first, reaches `u` of all. */
+  drawFiltered(topK: number, topP: number, minP: number, u: number): number {
+    const logits = this.#logits;
+    if (topK > 0 && topK < logits.length) {
+      return this.#drawByRank(this.filtered(topK, topP, minP), u);
+    }
+    const floor = this.#floor(topP, minP);
+    const blocks = this.#blocksReaching(floor);
+    if (blocks.length <= Math.max(1, WIDE_SHARE * this.#maxima.length)) {
+      return this.#drawByRank(this.#nucleus(floor, topP), u);
+    }
+    const { tokens, total } = this.#weigh();
+    this.#reductions.fetch?.(logits, [...this.#maxima.keys()]);
+    const histogram = new Histogram(logits, tokens, this.#max, floor);
+    return histogram.tokenReaching(
+      u * histogram.weightReaching(topP < 1 ? topP * total : Infinity),
+    );
+  }
+
   /** The tokens that pass top-k (0 is off), then top-p, then min-p. */
   filtered(topK: number, topP: number, minP: number): Int32Array {
     const logits = this.#logits;
-    const floor = this.#logitWeighing(minP);
-    if (topK > 0 && topK < logits.length) {
-      let ids = this.likeliest(topK);
-      if (topP < 1) ids = keepUntil(ids, logits, topP * this.#weightOf(ids), this.#weigh().tokens);
-      return keepThrough(ids, logits, floor, logits.length);
-    }
-    if (topP === 1) return this.#atLeast(floor);
-    const { tokens, total } = this.#weigh();
-    const ids = this.#atLeast(Math.max(floor, this.#nucleusFloor(topP)));
-    return keepUntil(ids, logits, topP * total, tokens);
+    if (topK === 0 || topK >= logits.length) return this.#nucleus(this.#floor(topP, minP), topP);
+    let ids = this.likeliest(topK);
+    if (topP < 1) ids = keepUntil(ids, logits, topP * this.#weightOf(ids), this.#weigh().tokens);
+    return keepThrough(ids, logits, this.#logitWeighing(minP), logits.length);
   }
 
-  /** The one of `ids` at which the running weight, likeliest first, reaches the fraction `u`. */
-  drawByRank(ids: Int32Array, u: number): number {
+  /** A finite logit below which no token passes top-p and min-p. */
+  #floor(topP: number, minP: number): number {
+    const nucleus = topP < 1 ? this.#nucleusFloor(topP) : -Infinity;
+    return Math.max(nucleus, this.#logitWeighing(minP), LOWEST_FLOAT32);
+  }
+
+  #nucleus(floor: number, topP: number): Int32Array {
+    if (topP === 1) return this.#atLeast(floor);
+    const { tokens, total } = this.#weigh();
+    return keepUntil(this.#atLeast(floor), this.#logits, topP * total, tokens);
+  }
+
+  #drawByRank(ids: Int32Array, u: number): number {
     const logits = this.#logits;
     if (ids.length > SORT_LIMIT) {
       return tokenReaching(ids, logits, u * this.#weightOf(ids), this.#weigh().tokens);
@@ -142,18 +169,21 @@ export class Distribution {
     return negligible;
   }
 
+  #blocksReaching(floor: number): number[] {
+    const blocks: number[] = [];
+    for (let at = 0; at < this.#maxima.length; at++) if (this.#maxima[at] >= floor) blocks.push(at);
+    return blocks;
+  }
+
   /** The ids, in rising order, whose logits are finite and at least `floor`. */
   #atLeast(floor: number): Int32Array {
     const logits = this.#logits;
     const least = Math.max(floor, LOWEST_FLOAT32);
     const ids = candidates(logits.length);
-    this.#reductions.fetch?.(
-      logits,
-      [...this.#maxima.keys()].filter((at) => this.#maxima[at] >= least),
-    );
+    const blocks = this.#blocksReaching(least);
+    this.#reductions.fetch?.(logits, blocks);
     let count = 0;
-    for (let block = 0; block < this.#maxima.length; block++) {
-      if (this.#maxima[block] < least) continue;
+    for (const block of blocks) {
       const end = Math.min((block + 1) * BLOCK_SIZE, logits.length);
       for (let id = block * BLOCK_SIZE; id < end; id++) {
         ids[count] = id;

@@ -82,7 +82,7 @@ export class Sampler {
     if (temperature === 0) return distribution.argmax();
     const u = this.#generator.next();
     if (!sortedDraw) return distribution.drawById(u);
-    return distribution.drawByRank(distribution.filtered(topK, topP, minP), u);
+    return distribution.drawFiltered(topK, topP, minP, u);
   }
 
   #scored(id: number, logits: Float32Array, count: number): Choice {

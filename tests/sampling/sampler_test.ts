@@ -93,7 +93,8 @@ Deno.test("any mix of options chooses the tokens that a naive sampler would", as
 
 Deno.test("a flat vocabulary of 128,256 is sampled as if it had been sorted", () => {
   const logits = shaped("flat", 128_256, 5);
-  for (const options of [{ topP: 0.99 }, { topK: 100_000, topP: 0.9, minP: 0.4 }, { topK: 40 }]) {
+  const wide = [{ topP: 0.99 }, { minP: 0.5 }, { topP: 0.9, minP: 0.7 }, { topP: 0.2, minP: 0.4 }];
+  for (const options of [...wide, { topK: 100_000, topP: 0.9, minP: 0.4 }, { topK: 40 }]) {
     assertEquals(choices(logits, options, 2), naiveChoices(logits, settle(options, logits), [], 2));
   }
 });
