@@ -9,6 +9,9 @@ enum {
   STRIP_PANELS = TRD_STRIP_COLUMNS / TRD_PANEL_COLUMNS,
   // Weights that stay in L1 while every row passes over them.
   CHUNK_BYTES = 16 << 10,
+  // From this many rows on, halves are converted apart. It is shown to pay only with AVX2.
+  WIDENED_ROWS = LANES == 8 ? 18 : INT32_MAX,
+  WIDENED_VECTORS = CHUNK_BYTES / sizeof(vf),
 };
 
 typedef struct {
@@ -24,6 +27,11 @@ typedef struct {
 INLINE int tile_panels(int rows) {
   const int fit = FLOAT_ACCUMULATORS / (rows * PANEL_VECTORS);
   return fit >= 4 ? 4 : fit >= 2 ? 2 : 1;
+}
+
+INLINE void prefetch_ahead(const uint8_t *weights, uintptr_t ahead) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie in another allocation.
+  __builtin_prefetch((const void *)((uintptr_t)weights + ahead));
 }
 
 INLINE void tile(const float_job *job, int format, int rows, int first_panel, int panels) {
@@ -46,8 +54,7 @@ INLINE void tile(const float_job *job, int format, int rows, int first_panel, in
     vf weights[STRIP_PANELS * PANEL_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
       const uint8_t *panel = w + v / PANEL_VECTORS * panel_bytes;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie in another allocation.
-      if (v % PANEL_VECTORS == 0) __builtin_prefetch((const void *)((uintptr_t)panel + ahead));
+      if (v % PANEL_VECTORS == 0) prefetch_ahead(panel, ahead);
       weights[v] = load_float(format, panel + v % PANEL_VECTORS * vector_bytes);
     }
     UNROLL for (int r = 0; r < rows; r++) {
@@ -80,11 +87,39 @@ INLINE void sweep_rows(float_job job, int format, int rows) {
   }
 }
 
+// Converts a tile's weights once for all the rows, a piece at a time.
+__attribute__((noinline)) static void sweep_widened(float_job job, int rows) {
+  const trd_float_panels w = *job.w;
+  const int panels = tile_panels(FLOAT_ROWS);
+  const int piece = WIDENED_VECTORS / (panels * PANEL_VECTORS);
+  vf widened[WIDENED_VECTORS];
+  for (int first = 0; first < w.count; first += panels) {
+    const int count = min_int(panels, w.count - first);
+    for (int from = 0; from < job.depth; from += piece) {
+      const int depth = min_int(piece, job.depth - from);
+      vf *out = widened;
+      for (int panel = first; panel < first + count; panel++) {
+        const uint8_t *in = w.bytes + panel * w.panel_bytes + from * w.k_bytes;
+        for (int k = 0; k < depth; k++, in += w.k_bytes) {
+          prefetch_ahead(in, w.ahead);
+          UNROLL for (size_t v = 0; v < PANEL_VECTORS; v++) *out++ = load_f16(in + 2 * v * LANES);
+        }
+      }
+      const size_t k_bytes = sizeof(vf) * PANEL_VECTORS;
+      const trd_float_panels own = {(uint8_t *)widened, k_bytes, depth * k_bytes,
+                                    TRD_FORMAT_F32,     count,   0};
+      trd_float_product(&own, job.x, rows, job.from + from, depth,
+                        job.sums + (size_t)first * TRD_PANEL_COLUMNS, job.stride);
+    }
+  }
+}
+
 void trd_float_product(const trd_float_panels *w, const float *const *x, int rows, int from,
                        int depth, float *sums, size_t stride) {
   const float_job job = {w, x, sums, stride, from, depth};
   if (w->format == TRD_FORMAT_F32) sweep_rows(job, TRD_FORMAT_F32, rows);
-  if (w->format == TRD_FORMAT_F16) sweep_rows(job, TRD_FORMAT_F16, rows);
+  if (w->format == TRD_FORMAT_F16 && rows >= WIDENED_ROWS) sweep_widened(job, rows);
+  if (w->format == TRD_FORMAT_F16 && rows < WIDENED_ROWS) sweep_rows(job, TRD_FORMAT_F16, rows);
   if (w->format == TRD_FORMAT_BF16) sweep_rows(job, TRD_FORMAT_BF16, rows);
 }
 

@@ -176,7 +176,19 @@ float trd_largest(const float *x, int count) {
 
 float trd_exponentiate(const float *x, int count, float max, float scale, float *out) {
   sum16 sum = {0};
-  for (int first = 0; first < count; first += 16) {
+  int first = 0;
+  for (; first + MOST_ABREAST * LANES <= count; first += MOST_ABREAST * LANES) {
+    vf weights[MOST_ABREAST];
+    UNROLL for (size_t v = 0; v < MOST_ABREAST; v++) {
+      weights[v] = (load(x + first + v * LANES) - max) * scale;
+    }
+    exponentials(weights, MOST_ABREAST);
+    UNROLL for (size_t v = 0; v < MOST_ABREAST; v++) {
+      store(out + first + v * LANES, weights[v]);
+      sum.part[v % PANEL_VECTORS] += weights[v];
+    }
+  }
+  for (; first < count; first += 16) {
     UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
       const int i = first + v * LANES;
       const vf weight = exponential((load_some(x + i, count - i, -INFINITY) - max) * scale);

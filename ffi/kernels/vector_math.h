@@ -15,23 +15,36 @@ INLINE vi round_away(vf x) {
   return __builtin_convertvector(x + (vf)(((vi)x & INT32_MIN) | (vi)splat(0x1.fffffep-2F)), vi);
 }
 
-// e^x within two units in the last place. Zero below -87, e^88 above 88, and NaN for NaN.
+enum { MOST_ABREAST = 4 };
+
+// x = e^x within two units in the last place. Zero below -87, e^88 above 88, and NaN for NaN.
+// Each is a long chain of steps, and a CPU looks too little ahead to overlap the chains itself.
+INLINE void exponentials(vf *x, int count) {
+  static const float TAYLOR[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
+  vf powers[MOST_ABREAST];
+  vf r[MOST_ABREAST];
+  UNROLL for (int i = 0; i < count; i++) {
+    const vi vanishes = x[i] < -87.0F;
+    const vf within = choose(x[i] > 88.0F, splat(88.0F), (vf)((vi)x[i] & ~vanishes));
+    const vf rounded = fused(within, splat(0x1.715476p0F), splat(ROUNDER));
+    const vf twos = rounded - ROUNDER;
+    // x = twos * ln 2 + r, with ln 2 in two parts; then the series of e^r.
+    r[i] = fused(twos, splat(-0x1.7f7d1cp-20F), fused(twos, splat(-0x1.62e4p-1F), within));
+    powers[i] = (vf)((vi)(((vu)rounded << 23) + (vu)splat(1.0F)) & ~vanishes);
+    x[i] = splat(1.0F / 5040);
+  }
+  UNROLL for (int term = 0; term < 7; term++) {
+    UNROLL for (int i = 0; i < count; i++) {
+      x[i] = fused(x[i], r[i], splat(TAYLOR[term]));
+      if (count > 1) KEEP_IN_REGISTER(x[i]);
+    }
+  }
+  UNROLL for (int i = 0; i < count; i++) x[i] *= powers[i];
+}
+
 INLINE vf exponential(vf x) {
-  vi vanishes = x < -87.0F;
-  x = choose(x > 88.0F, splat(88.0F), (vf)((vi)x & ~vanishes));
-  vf rounded = fused(x, splat(0x1.715476p0F), splat(ROUNDER));
-  vf twos = rounded - ROUNDER;
-  // x = twos * ln 2 + r, with ln 2 in two parts; then the Taylor series of e^r.
-  vf r = fused(twos, splat(-0x1.7f7d1cp-20F), fused(twos, splat(-0x1.62e4p-1F), x));
-  vf series = fused(splat(1.0F / 5040), r, splat(1.0F / 720));
-  series = fused(series, r, splat(1.0F / 120));
-  series = fused(series, r, splat(1.0F / 24));
-  series = fused(series, r, splat(1.0F / 6));
-  series = fused(series, r, splat(0.5F));
-  series = fused(series, r, splat(1.0F));
-  series = fused(series, r, splat(1.0F));
-  vf power = (vf)(((vu)rounded << 23) + (vu)splat(1.0F));
-  return (vf)((vi)(series * power) & ~vanishes);
+  exponentials(&x, 1);
+  return x;
 }
 
 // log(1 + e^x) = max(x, 0) + 2 atanh(s), where s = y / (2 + y) <= 1/3 for y = e^-|x|.
