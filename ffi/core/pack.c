@@ -20,28 +20,41 @@ INLINE void transpose_field(const uint8_t *restrict from, size_t stride, size_t 
   }
 }
 
+typedef uint32_t panel_word[TRD_PANEL_COLUMNS];
+
+// Three words hold a quad each in their low six bits. Their high bits are set so that the fourth is
+// the exclusive or of the words shifted by 6, 4 and 2, which takes one mask in place of three.
+INLINE void pack_six_bits(panel_word *restrict quads, panel_word *restrict words) {
+  for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
+    const uint32_t missing =
+        quads[3][lane] ^ quads[0][lane] >> 6 ^ quads[1][lane] >> 4 ^ quads[2][lane] >> 2;
+    words[0][lane] = quads[0][lane] | (missing & 0x03030303) << 6;
+    words[1][lane] = quads[1][lane] | (missing & 0x0c0c0c0c) << 4;
+    words[2][lane] = quads[2][lane] | (missing & 0x30303030) << 2;
+  }
+}
+
 // GGUF's Q6_K would be read back and forth, which costs a third of the memory's speed. It becomes
-// d, the 16 scales, and for each span of 32 weights 8 bytes of high bits and 16 of nibbles as in
-// Q4_0.
+// d, the 16 scales, and three words for each group of 16 weights.
 static void reorder_q6_k(uint8_t *block) {
-  uint32_t old[53][TRD_PANEL_COLUMNS];
+  panel_word old[53];
   memcpy(old, block, column_bytes(TRD_FORMAT_Q6_K, 256) * TRD_PANEL_COLUMNS);
   memcpy(block, old[52], sizeof old[0] / 2);
-  uint32_t(*words)[TRD_PANEL_COLUMNS] = (void *)(block + sizeof old[0] / 2);
+  panel_word *words = (void *)(block + sizeof old[0] / 2);
   memcpy(words, old[48], 4 * sizeof old[0]);
   words += 4;
   for (int span = 0; span < 8; span++, words += 6) {
-    memset(words, 0, 6 * sizeof old[0]);
+    panel_word quads[8];
     for (int quad = 0; quad < 8; quad++) {
       const uint32_t *low = old[span / 4 * 16 + span % 2 * 8 + quad];
       const uint32_t *high = old[32 + span / 4 * 8 + quad];
       for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
-        words[quad / 4][lane] |= (high[lane] >> span % 4 * 2 & 0x03030303) << quad % 4 * 2;
-      }
-      for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
-        words[2 + quad % 4][lane] |= (low[lane] >> (span & 2) * 2 & 0x0f0f0f0f) << quad / 4 * 4;
+        quads[quad][lane] = (low[lane] >> (span & 2) * 2 & 0x0f0f0f0f) |
+                            (high[lane] >> span % 4 * 2 & 0x03030303) << 4;
       }
     }
+    pack_six_bits(quads, words);
+    pack_six_bits(quads + 4, words + 3);
   }
 }
 

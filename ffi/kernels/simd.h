@@ -23,7 +23,7 @@
 #define QUAD_DOT_SIGNED 0
 // Unsigned codes, an int32 sum.
 #define QUAD_DOT_UNSIGNED 1
-// Unsigned codes, and a sum that is a pair of int16, which the caller must keep from overflowing.
+// Unsigned codes, and a sum that is a pair of int16. It wraps, so only its last value must fit.
 #define QUAD_DOT_PAIRED 2
 
 #if defined(TRD_AVX512)

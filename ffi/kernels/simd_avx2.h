@@ -59,7 +59,21 @@ INLINE vi dot_quads(vi sum, vi codes, vi x) {
 #define QUAD_DOT QUAD_DOT_PAIRED
 
 INLINE vi dot_quads(vi sum, vi codes, vi x) {
-  return (vi)((vs)sum + (vs)_mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
+  return (vi)((vh)sum + (vh)_mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
+}
+
+// What dot_quads would add for codes that are all `code`, were each four lanes the bytes of an x.
+INLINE int32_t paired_sum(vi v, int code) {
+  __m128i pairs = _mm_packs_epi32(low_half(v), high_half(v));
+  pairs = _mm_madd_epi16(pairs, _mm_set1_epi16((int16_t)code));
+  pairs = _mm_add_epi32(pairs, _mm_shuffle_epi32(pairs, 0x4e));
+  return _mm_cvtsi128_si32(_mm_packs_epi32(pairs, pairs));
+}
+
+// Each lane's low int16, twice.
+INLINE vi doubled(vi v) {
+  const __m128i order = _mm_setr_epi8(0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13);
+  return (vi)_mm256_shuffle_epi8((__m256i)v, _mm256_broadcastsi128_si256(order));
 }
 
 // Each four lanes as int16 in the order 0, 2, 1, 3: a quad's even bytes, then its odd ones.

@@ -114,11 +114,25 @@ INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int f
   }
 }
 
-// The most steps that share a scale and whose paired sums cannot overflow.
+// The most steps that share a scale and whose paired sums fit. With a zero point, that is all of a
+// group or a block.
 INLINE int run_steps(const unpacker *u) {
-  const int steps = u->scale ? span_steps(u) * u->group / 32 : span_steps(u);
-  const int safe = is_paired(u) ? INT16_MAX / (2 * 127 * u->max_code) : steps;
-  return min_int(steps, safe >= 8 ? steps : safe >= 4 ? 4 : 2);
+  const int steps = u->scale ? span_steps(u) * u->group / 32 : block_steps(u);
+  const int largest = 2 * 127 * max_int(u->zero, u->max_code - u->zero);
+  return is_paired(u) && steps * largest > INT16_MAX ? steps / 2 : steps;
+}
+
+// Whether a block is summed straight into its totals.
+INLINE bool is_one_run(const unpacker *u) { return run_steps(u) == block_steps(u); }
+
+INLINE void start_sums(tile_shape t, const uint8_t *x, bool may_cancel, int group,
+                       accumulators sums) {
+  const size_t offset = sums_offset(t.u) + 4 * (size_t)group;
+  EACH_ROW {
+    const vi start =
+        may_cancel && starts_at_zero_point(t.u) ? activation(t, x, r, offset) : (vi){0};
+    EACH_VECTOR sums[r][v] = start;
+  }
 }
 
 // Beside the sums of a group, a taller tile has no registers left for those of the block.
@@ -132,18 +146,20 @@ INLINE bool holds_sums(tile_shape t) { return t.staged && has_second_sums(t.u) &
 // Adds the scaled dot products of 32 weights to `totals`.
 INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, accumulators totals) {
   const unpacker *u = t.u;
-  if (!is_paired(u) && !u->scale && !leaves_codes_raised(t)) {
+  if (is_one_run(u) && !leaves_codes_raised(t)) {
     add_steps(t, w, x, span, 0, span_steps(u), totals);
     return;
   }
-  UNROLL for (int first = 0; first < span_steps(u); first += run_steps(u)) {
+  const int steps = min_int(run_steps(u), span_steps(u));
+  UNROLL for (int first = 0; first < span_steps(u); first += steps) {
+    const int groups = u->scale ? 32 / u->group : 0;
+    const int group = span * groups + first * groups / span_steps(u);
     accumulators run;
-    EACH_ROW EACH_VECTOR run[r][v] = (vi){0};
-    add_steps(t, w, x, span, first, run_steps(u), run);
+    start_sums(t, x, u->scale, group, run);
+    add_steps(t, w, x, span, first, steps, run);
     EACH_VECTOR {
       vi scale = splat_int(0x00010001);
       if (u->scale) {
-        const int group = span * (32 / u->group) + first * (32 / u->group) / span_steps(u);
         scale =
             t.staged ? item(w, block_steps(u) + group, v) : unpack_scale(u, block_of(w, v), group);
       }
@@ -186,7 +202,8 @@ INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumul
   if (u->dmin) dmin = t.staged ? (vf)item(w, d_item(u) + 1, v) : u->dmin(block_of(w, v));
   EACH_ROW {
     vf dx = (vf)activation(t, x, r, scale_offset(u));
-    vi total = u->scale ? totals[r][v] - corrections[r] * zero_point(u) : totals[r][v];
+    vi total = totals[r][v] - corrections[r] * zero_point(u);
+    if (is_paired(u) && is_one_run(u)) total = dot_pairs((vi){0}, total, splat_int(0x00010001));
     vf sum = fused(to_float(total), d * dx, holds_sums(t) ? held[r][v] : load(sums_at(sums, r, v)));
     sum = add_mins(u, sum, corrections[r], dmin, dx, x + r * activation_bytes(u) + sums_offset(u));
     if (holds_sums(t)) {
@@ -201,12 +218,14 @@ INLINE void add_block(tile_shape t, weights w, const uint8_t *x, float_accumulat
                       float *restrict sums) {
   const unpacker *u = t.u;
   accumulators totals;
-  EACH_ROW {
-    vi start = zero_point(u) && !u->scale ? activation(t, x, r, sums_offset(u)) : (vi){0};
-    EACH_VECTOR totals[r][v] = start;
-  }
+  start_sums(t, x, !u->scale, 0, totals);
   if (totals_in_memory(t)) KEEP_IN_MEMORY(totals);
-  if (t.rows == 1) {
+  if (t.rows == 1 && u->codes == tq2_0_codes && !leaves_codes_raised(t)) {
+    // Four spans share their words, and in this order each word is loaded once.
+    UNROLL for (int first = 0; first < block_weights(u) / 32; first += 4) {
+      UNROLL for (int i = 0; i < 32; i++) add_steps(t, w, x, first + i % 4, i / 4, 1, totals);
+    }
+  } else if (t.rows == 1) {
     // One row leaves little to hide the unpacking behind, so its shifts are made constants.
     UNROLL for (int span = 0; span < block_weights(u) / 32; span++) add_span(t, w, x, span, totals);
   } else {

@@ -36,9 +36,15 @@ INLINE int span_steps(const unpacker *u) { return is_split(u) ? 16 : 8; }
 INLINE int block_steps(const unpacker *u) { return block_weights(u) / 32 * span_steps(u); }
 INLINE int group_count(const unpacker *u) { return u->scale ? block_weights(u) / u->group : 0; }
 
-// With group scales, mins or the zero point cost one dot_pairs for each two groups.
+// A sum starts at what cancels the zero point, if it has no scale yet to take or is paired. A
+// paired one then holds products of centered codes, and so twice as many.
+INLINE bool starts_at_zero_point(const unpacker *u) {
+  return zero_point(u) && (!u->scale || is_paired(u));
+}
+
+// Mins, or else a zero point, cost one dot_pairs for each two groups.
 INLINE int correction_count(const unpacker *u) {
-  return u->min || zero_point(u) ? group_count(u) / 2 : 0;
+  return u->min || (zero_point(u) && !starts_at_zero_point(u)) ? group_count(u) / 2 : 0;
 }
 
 // With 32 registers, a tile one row shorter can keep a second set of sums in them: the block's
@@ -70,8 +76,10 @@ INLINE vi unpack_step(const unpacker *u, block b, int span, int step) {
 }
 
 INLINE vi unpack_scale(const unpacker *u, block b, int group) {
-  vi scale = u->scale(b, group);
-  return is_paired(u) ? pair_of(scale, scale) : scale;
+#if QUAD_DOT == QUAD_DOT_PAIRED
+  if (is_paired(u)) return doubled(u->scale(b, group));
+#endif
+  return u->scale(b, group);
 }
 
 INLINE vi unpack_correction(const unpacker *u, block b, int pair) {
@@ -82,13 +90,13 @@ INLINE vi unpack_correction(const unpacker *u, block b, int pair) {
 // ---- Activations ----
 
 // A block is its steps, its scale, and then what cancels the weights' zero point or mins:
-//   with group scales     each group's sum of codes, as int16
-//   with dmin alone       scale * the sum of codes, as float32
-//   otherwise             -zero * the sum of codes, as int32
+//   if sums start from it     -zero * each group's, or the block's, sum of codes, as such a sum
+//   else with group scales    each group's sum of codes, as int16
+//   with dmin alone           scale * the sum of codes, as float32
 INLINE size_t scale_offset(const unpacker *u) { return 4 * (size_t)block_steps(u); }
 INLINE size_t sums_offset(const unpacker *u) { return scale_offset(u) + 4; }
 INLINE size_t activation_bytes(const unpacker *u) {
-  return sums_offset(u) + (u->scale ? 2 * group_count(u) : 4);
+  return sums_offset(u) + (u->scale ? (starts_at_zero_point(u) ? 4 : 2) * group_count(u) : 4);
 }
 
 // Activations lie in the order in which they are read: by chunk, tile, block and row.
@@ -104,6 +112,14 @@ INLINE void store_codes(const unpacker *u, uint8_t *out, size_t index, vi codes)
   }
 #endif
   store_i8(out + index, codes);
+}
+
+INLINE void store_start(const unpacker *u, uint8_t *out, size_t group, vi sums) {
+  int32_t start = -zero_point(u) * sum_lanes(sums);
+#if QUAD_DOT == QUAD_DOT_PAIRED
+  if (is_paired(u)) start = paired_sum(sums, -zero_point(u));
+#endif
+  memcpy(out + sums_offset(u) + 4 * group, &start, 4);
 }
 
 // code = x * (127 / max|x|) rounded to even, and scale = max|x| / 127. A block that is not finite
@@ -123,12 +139,12 @@ INLINE void quantize_block(const unpacker *u, const float *x, uint8_t *out) {
       sums += codes;
     }
     uint8_t *tail = out + sums_offset(u);
-    if (u->scale) {
+    if (starts_at_zero_point(u)) {
+      store_start(u, out, first / group, sums);
+    } else if (u->scale) {
       memcpy(tail + (size_t)2 * (first / group), &(int16_t){(int16_t)sum_lanes(sums)}, 2);
     } else if (u->dmin) {
       memcpy(tail, &(float){scale * (float)sum_lanes(sums)}, 4);
-    } else if (zero_point(u)) {
-      memcpy(tail, &(int32_t){-zero_point(u) * sum_lanes(sums)}, 4);
     }
   }
 }
@@ -158,7 +174,7 @@ INLINE void quantize_bit_linear_block(const unpacker *u, const float *x, int cou
     sums += codes;
   }
   memcpy(out + scale_offset(u), &(float){1}, 4);
-  memcpy(out + sums_offset(u), &(int32_t){-zero_point(u) * sum_lanes(sums)}, 4);
+  store_start(u, out, 0, sums);
 }
 
 INLINE float row_factor(const unpacker *u, const float *x, int depth) {

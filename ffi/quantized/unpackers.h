@@ -182,10 +182,16 @@ UNPACKER Q5_K = {.format = TRD_FORMAT_Q5_K,
                  .scale = q4_k_scale,
                  .min = q4_k_min};
 
-// These offsets are not GGUF's: see reorder_q6_k.
+// This is not GGUF's layout: see pack_six_bits. A GPU's lanes differ in `quad`, so it has no
+// branch.
 INLINE vi q6_k_codes(block b, int span, int quad) {
-  return nibbles(b, 26 + 24 * span, quad) |
-         bits(word(b, 18 + 24 * span + quad / 4 * 4), 2 * (quad % 4), 2, 4);
+  const bool is_spread = quad % 4 == 3;
+  vi codes = {0};
+  UNROLL for (int i = 0; i < 3; i++) {
+    const vi bytes = word(b, 18 + 24 * span + quad / 4 * 12 + 4 * i);
+    codes ^= bits(bytes, is_spread ? 6 - 2 * i : 0, is_spread || i == quad % 4 ? 6 : 0, 0);
+  }
+  return codes;
 }
 INLINE vi q6_k_scale(block b, int group) {
   return (vi)((vu)word(b, 2 + (group & ~3)) << (24 - 8 * (group & 3))) >> 24;

@@ -50,6 +50,8 @@ export class RandomWeights {
     const view = new DataView(bytes.buffer);
     for (let block = 0; block < length; block += BLOCK_FORMATS[format].bytes) {
       if (format === "mxfp4") bytes[block] = 120 + 8 * this.random.next();
+      // Group scales of zero would hide an overflow of the least codes.
+      if (format === "q6_k" && fill === 0) bytes.fill(127, block + 192, block + 208);
       for (const offset of HALF_SCALES[format] ?? []) {
         view.setFloat16(block + offset, this.values(1, 0.1)[0], true);
       }
