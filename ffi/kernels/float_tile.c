@@ -87,7 +87,10 @@ INLINE void sweep_rows(float_job job, int format, int rows) {
   }
 }
 
-// Converts a tile's weights once for all the rows, a piece at a time.
+static void sweep_singles(float_job job, int rows) { sweep_rows(job, TRD_FORMAT_F32, rows); }
+
+// Converts a tile's weights once for all the rows, a piece at a time. Inlined, it would give
+// every product its large frame.
 __attribute__((noinline)) static void sweep_widened(float_job job, int rows) {
   const trd_float_panels w = *job.w;
   const int panels = tile_panels(FLOAT_ROWS);
@@ -108,8 +111,8 @@ __attribute__((noinline)) static void sweep_widened(float_job job, int rows) {
       const size_t k_bytes = sizeof(vf) * PANEL_VECTORS;
       const trd_float_panels own = {(uint8_t *)widened, k_bytes, depth * k_bytes,
                                     TRD_FORMAT_F32,     count,   0};
-      trd_float_product(&own, job.x, rows, job.from + from, depth,
-                        job.sums + (size_t)first * TRD_PANEL_COLUMNS, job.stride);
+      float *sums = job.sums + (size_t)first * TRD_PANEL_COLUMNS;
+      sweep_singles((float_job){&own, job.x, sums, job.stride, job.from + from, depth}, rows);
     }
   }
 }
@@ -117,7 +120,7 @@ __attribute__((noinline)) static void sweep_widened(float_job job, int rows) {
 void trd_float_product(const trd_float_panels *w, const float *const *x, int rows, int from,
                        int depth, float *sums, size_t stride) {
   const float_job job = {w, x, sums, stride, from, depth};
-  if (w->format == TRD_FORMAT_F32) sweep_rows(job, TRD_FORMAT_F32, rows);
+  if (w->format == TRD_FORMAT_F32) sweep_singles(job, rows);
   if (w->format == TRD_FORMAT_F16 && rows >= WIDENED_ROWS) sweep_widened(job, rows);
   if (w->format == TRD_FORMAT_F16 && rows < WIDENED_ROWS) sweep_rows(job, TRD_FORMAT_F16, rows);
   if (w->format == TRD_FORMAT_BF16) sweep_rows(job, TRD_FORMAT_BF16, rows);
