@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="the folder that prepare.py filled")
     parser.add_argument("sts", type=Path, help="stsb-en-dev.csv of the STS Benchmark")
     arguments = parser.parse_args()
-    model, teacher = ternlight.read(MODEL), Teacher(int8=False)
+    model, teacher = ternlight.read(MODEL), Teacher()
 
     def compare(name: str, texts: list[str]) -> tuple[Tensor, Tensor]:
         tokens = tokenize(texts)

@@ -18,12 +18,12 @@ TEXTS_EACH = 80
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="the folder that train.py worked in")
-    parser.add_argument("checkpoint", help="student.pt from train.py, or refined.pt from refine.py")
+    parser.add_argument("work", type=Path, help="the folder that prepare.py filled")
+    parser.add_argument("checkpoint", type=Path, help="of a finished run of train.py")
     arguments = parser.parse_args()
     work = arguments.work
 
-    file = ternlight.write(torch.load(work / arguments.checkpoint)["model"])
+    file = ternlight.write(torch.load(arguments.checkpoint)["model"])
     MODEL.write_bytes(base64.b64encode(file) + b"\n")
     print(f"{MODEL.name}: {len(file):,} bytes decoded")
 

@@ -2,14 +2,14 @@
 
 import argparse
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 import teacher
 import ternlight
 import torch
-from prepare import read_texts
+from prepare import read_texts, write_lines
 from sources import SOURCES
 from texts import TOKEN_LIMIT, Text, passages, split_of, word_bag
 from torch import Tensor
@@ -118,10 +118,6 @@ def whole_shards(pools: Pools, known: list[Text], draw: random.Random) -> Iterat
     return (fitting[at : at + WHOLE_TEXTS] for at in range(0, len(fitting), WHOLE_TEXTS))
 
 
-def write_lines(path: Path, texts: Iterable[str]) -> None:
-    path.write_text("".join(f"{text}\n" for text in texts))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="the folder that the packages were unpacked in")
@@ -132,14 +128,12 @@ def main() -> None:
     splits = ("train", "validation", "test")
     known = [text for split in splits for text in read_texts(arguments.work, split)]
     table = ternlight.read(arguments.model).table
-    validation = (text.text for text in known if text.split == "validation")
-    write_lines(arguments.work / "validation.txt", validation)
     draw = random.Random(len(known))
     pools = training_passages(arguments.root, draw)
     short = islice(short_shards(pools, known, table, draw), SHORT_SHARDS)
     whole = islice(whole_shards(pools, known, random.Random(len(known))), WHOLE_SHARDS)
     for index, texts in enumerate(chain(short, whole)):
-        write_lines(arguments.work / f"fresh-{index:02}.txt", texts)
+        write_lines(arguments.work / f"train-fresh-{index:02}.txt", texts)
 
 
 if __name__ == "__main__":

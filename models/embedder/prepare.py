@@ -1,18 +1,17 @@
-"""Gathers the texts and has the teacher label them. A second run goes on where the first ended."""
+"""Gathers the texts, and writes them in files for `troodon embed` to label."""
 
 import argparse
 import pickle
-import time
 from pathlib import Path
 
+import numpy
+import teacher
 import torch
-from teacher import Teacher
 from texts import Text, gather
 from torch import Tensor
 
 SEED = 1
-SHARD_TEXTS = 32_768
-VALIDATION_TEXTS = 4_000
+SHARD_TEXTS = 16_384
 
 Labelled = tuple[list[list[int]], Tensor]
 
@@ -22,35 +21,34 @@ def read_texts(work: Path, split: str) -> list[Text]:
     return [text for text in texts if text.split == split]
 
 
-def save(value: object, path: Path) -> None:
-    """An interrupted run leaves no half-written file."""
-    torch.save(value, path.with_suffix(".part"))
-    path.with_suffix(".part").rename(path)
+def write_lines(path: Path, texts: list[str]) -> None:
+    """`troodon embed` gives an empty line no vector."""
+    path.write_text("".join(f"{text}\n" for text in texts if text))
 
 
-def read_labelled(work: Path, split: str) -> Labelled:
-    shards = [torch.load(path) for path in sorted(work.glob(f"{split}-*.pt"))]
-    texts = [ids for shard, _ in shards for ids in shard]
-    return texts, torch.cat([vectors for _, vectors in shards])
+def read_labelled(work: Path, pattern: str) -> Labelled:
+    paths = sorted(work.glob(pattern))
+    texts = [ids for path in paths for ids in teacher.tokenize(path.read_text().split("\n")[:-1])]
+    vectors = torch.cat(
+        [torch.tensor(numpy.load(path.with_suffix(".npy"))).half() for path in paths]
+    )
+    if len(vectors) != len(texts):
+        raise ValueError(f"Cannot read {pattern}: {len(texts)} texts have {len(vectors)} vectors")
+    return texts, vectors
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="the folder that the packages were unpacked in")
-    parser.add_argument("work", type=Path, help="where the texts and their vectors go")
+    parser.add_argument("work", type=Path, help="where the texts go")
     arguments = parser.parse_args()
     work = arguments.work
 
-    if not (work / "texts.pickle").exists():
-        (work / "texts.pickle").write_bytes(pickle.dumps(gather(arguments.root, SEED)))
-    teacher = Teacher(int8=True)
-    for split, limit in (("validation", VALIDATION_TEXTS), ("train", None)):
-        texts = [text.ids for text in read_texts(work, split)[:limit]]
-        for at in range(0, len(texts), SHARD_TEXTS):
-            path, shard = work / f"{split}-{at:07}.pt", texts[at : at + SHARD_TEXTS]
-            if not path.exists():
-                save((shard, teacher.embed(shard).half()), path)
-                print(f"{path.name} of {len(texts):,}, {time.process_time():.0f} s", flush=True)
+    (work / "texts.pickle").write_bytes(pickle.dumps(gather(arguments.root, SEED)))
+    write_lines(work / "validation.txt", [text.text for text in read_texts(work, "validation")])
+    train = [text.text for text in read_texts(work, "train")]
+    for index, at in enumerate(range(0, len(train), SHARD_TEXTS)):
+        write_lines(work / f"train-{index:02}.txt", train[at : at + SHARD_TEXTS])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,10 @@
 Rows are clipped, and each column's error is made up for in the columns still to come, as in GPTQ.
 """
 
+import student
 import torch
+from steps import look_up
+from student import Weights
 from torch import Tensor
 
 DAMPING = 0.05
@@ -42,3 +45,20 @@ def fitted_codes(rows: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:
             codes, scales = tried.where(better, codes), (step * sizes).where(better, scales)
             least = torch.minimum(step * error, least)
     return codes, scales
+
+
+def curvature_at(model: list[Weights], texts: list[list[int]]) -> Tensor:
+    """How much each direction of a text's sum moves its cosine with another text."""
+    table, head, *layers = model
+    sums = look_up(table["table"], texts)[2]
+    vectors = student.forward(sums, head, layers)
+    (gradient,) = torch.autograd.grad(vectors, sums, vectors.detach().roll(1, 0))
+    relative = gradient * sums.detach().norm(dim=1, keepdim=True)
+    return relative.T @ relative
+
+
+def round_rows(table: Weights, tokens: Tensor, curvature: Tensor) -> None:
+    """A row's scale is zero until it is rounded."""
+    for part in tokens[table["scales"][tokens, 0] == 0].split(4096):
+        table["codes"][part], table["scales"][part] = fitted_codes(table["table"][part], curvature)
+        table["table"][part] = table["codes"][part] * table["scales"][part]

@@ -1,4 +1,4 @@
-"""The parts of a training step that train.py and refine.py share."""
+"""The parts of a training step: its batch, its loss, and the gradient of the table."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -13,20 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 
 BATCH, PAIR_GROUP = 1024, 256
+PAIR_WEIGHT = 50
 LENGTH_RATE = 2
 WARM_UP_STEPS = 20
 DECAY_SHARE = 0.8
-CHECKPOINT_STEPS = 500
 
 
-def batches_of(whole: int, rest: int = 0, sampled: int = 0) -> Iterator[list[int]]:
-    """Each pass has all of the first `whole` texts, and `sampled` of the `rest` that follow."""
+def batches_of(texts: int) -> Iterator[list[int]]:
     for seed in count(SEED):
-        draw = torch.Generator().manual_seed(seed)
-        sample = whole + torch.randperm(rest, generator=draw)[:sampled]
-        chosen = torch.cat([torch.arange(whole), sample])
-        order = chosen[torch.randperm(len(chosen), generator=draw)]
-        yield from order[: len(order) - len(order) % BATCH].view(-1, BATCH).tolist()
+        order = torch.randperm(texts, generator=torch.Generator().manual_seed(seed))
+        yield from order[: texts - texts % BATCH].view(-1, BATCH).tolist()
 
 
 def rate_share(step: int, steps: int) -> float:
@@ -37,18 +33,18 @@ def uses_in(texts: list[list[int]]) -> Tensor:
     return torch.tensor([token for ids in texts for token in ids]).bincount(minlength=VOCABULARY)
 
 
-def look_up(table: Tensor, texts: list[list[int]], rounded: bool) -> tuple[Tensor, Tensor, Tensor]:
+def look_up(table: Tensor, texts: list[list[int]]) -> tuple[Tensor, Tensor, Tensor]:
     """The tokens that occur, their rows, and each text's sum."""
     tokens, places = torch.tensor([token for ids in texts for token in ids]).unique(True, True)
-    rows = torch.mul(*student.int4_codes(table[tokens])) if rounded else table[tokens]
+    rows = table[tokens]
     starts = torch.tensor([0, *map(len, texts[:-1])]).cumsum(0)
     return tokens, rows, functional.embedding_bag(places, rows.requires_grad_(), starts, mode="sum")
 
 
-def loss_of(vectors: Tensor, targets: Tensor, pair_weight: float) -> Tensor:
+def loss_of(vectors: Tensor, targets: Tensor) -> Tensor:
     ours, theirs = (each.unflatten(0, (-1, PAIR_GROUP)) for each in (vectors, targets))
     pairs = (ours @ ours.mT - theirs @ theirs.mT).square().mean()
-    return 1 - (vectors * targets).sum(1).mean() + pair_weight * pairs
+    return 1 - (vectors * targets).sum(1).mean() + PAIR_WEIGHT * pairs
 
 
 def unit_sized(gradient: Tensor) -> Tensor:
@@ -64,14 +60,14 @@ def hastened(rows: Tensor) -> Tensor:
     return gradient + LENGTH_RATE * along * rows
 
 
-def vectors_of(model: list[Weights], texts: list[list[int]], rounded: bool) -> Tensor:
+def vectors_of(model: list[Weights], texts: list[list[int]]) -> Tensor:
     table, head, *layers = model
     batches = (texts[at : at + BATCH] for at in range(0, len(texts), BATCH))
-    sums = (look_up(table["table"], batch, rounded)[2] for batch in batches)
+    sums = (look_up(table["table"], batch)[2] for batch in batches)
     return torch.cat([student.forward(each, head, layers).detach() for each in sums])
 
 
-def validate(model: list[Weights], data: Labelled, rounded: bool) -> str:
-    vectors, targets = vectors_of(model, data[0], rounded), data[1].float()
+def validate(model: list[Weights], data: Labelled) -> str:
+    vectors, targets = vectors_of(model, data[0]), data[1].float()
     spearman = pair_spearman(vectors, targets, 500_000)
     return f"cosine {(vectors * targets).sum(1).mean():.4f}, Spearman {spearman:.4f}"

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-WIDTH, HEADS, INNER, LAYERS, OUTPUT = 256, 4, 1024, 2, 384
+WIDTH, HEADS, INNER, LAYERS, OUTPUT = 256, 4, 1536, 2, 384
 EPSILON = 1e-5
+# With this unit, a bias of 1 is about as large as a product.
+BIAS_UNIT = 4
 # Outputs, inputs and first scale. A block starts almost silent.
 MATRICES = {"up": (INNER, WIDTH, 1.5), "down": (WIDTH, INNER, 0.1)}
 # Without instructions for it, bfloat16 is many times slower than float32.
@@ -20,7 +22,7 @@ Weights = dict[str, Tensor]
 
 
 def initial_layer() -> Weights:
-    weights = {"gain": torch.ones(WIDTH), "shift": torch.zeros(WIDTH)}
+    weights = {"gain": torch.ones(WIDTH), "shift": torch.zeros(WIDTH), "bias": torch.zeros(INNER)}
     for name, (outputs, inputs, scale) in MATRICES.items():
         weights[name] = torch.randn(outputs, inputs)
         weights[f"{name}.log_scale"] = torch.tensor(scale / inputs**0.5).log()
@@ -31,11 +33,6 @@ def ternary_codes(matrix: Tensor) -> Tensor:
     return (matrix / (1.2 * matrix.abs().mean())).round().clamp(-1, 1)
 
 
-def int4_codes(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = rows.abs().amax(-1, keepdim=True).clamp(min=1e-8) / 7
-    return (rows / scales).round(), scales
-
-
 def standardize(x: Tensor) -> Tensor:
     return functional.layer_norm(x, x.shape[-1:], eps=EPSILON)
 
@@ -44,8 +41,12 @@ def linear(x: Tensor, weights: Weights, name: str) -> Tensor:
     """Leaves out the rounding of `x` to int8, which is too slight to be worth training for."""
     shadow = weights[name] / weights[name].detach().abs().mean()
     codes = shadow + (ternary_codes(shadow) - shadow).detach()
-    product = functional.linear(standardize(x).to(PRODUCT_TYPE), codes.to(PRODUCT_TYPE))
-    return product.float() * weights[f"{name}.log_scale"].exp()
+    x = standardize(x)
+    product = functional.linear(x.to(PRODUCT_TYPE), codes.to(PRODUCT_TYPE)).float()
+    if name == "up":
+        # The format adds a bias before it undoes the rounding's scale, which is the largest input.
+        product = product + weights["bias"] * BIAS_UNIT * x.abs().amax(-1, keepdim=True)
+    return product * weights[f"{name}.log_scale"].exp()
 
 
 def forward(sums: Tensor, head: Weights, layers: list[Weights]) -> Tensor:

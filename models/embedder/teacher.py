@@ -1,4 +1,4 @@
-"""all-MiniLM-L6-v2: its tokenizer, and its forward pass in float32 or, for speed, in int8."""
+"""all-MiniLM-L6-v2: its tokenizer, and its forward pass in float32."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ NAME = "sentence-transformers/all-MiniLM-L6-v2"
 LAYERS, HEADS, WIDTH = 6, 12, 384
 BATCH_TOKENS = 768
 
-Linear = tuple[Tensor, Tensor | None, Tensor]  # [inputs, outputs], int8's scales, bias
+Linear = tuple[Tensor, Tensor]
 Norm = tuple[Tensor, Tensor]
 
 
@@ -25,19 +25,6 @@ def tokenize(texts: list[str]) -> list[list[int]]:
     return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
 
 
-def to_int8(x: Tensor) -> tuple[Tensor, Tensor]:
-    scale = x.abs().amax(-1, keepdim=True).clamp(min=1e-8) / 127
-    return (x * (1 / scale)).round().to(torch.int8), scale
-
-
-def linear(x: Tensor, weights: Linear) -> Tensor:
-    matrix, scales, bias = weights
-    if scales is None:
-        return x @ matrix + bias
-    codes, scale = to_int8(x)
-    return torch._int_mm(codes, matrix) * scale * scales + bias
-
-
 def norm(x: Tensor, weights: Norm) -> Tensor:
     return functional.layer_norm(x, (WIDTH,), *weights, eps=1e-12)
 
@@ -45,10 +32,15 @@ def norm(x: Tensor, weights: Norm) -> Tensor:
 def block(x: Tensor, linears: list[Linear], norms: list[Norm]) -> Tensor:
     """`x` is [texts, tokens, width], and so is the result."""
     rows = x.flatten(0, 1)
-    qkv = linear(rows, linears[0]).view(*x.shape[:2], 3, HEADS, -1).permute(2, 0, 3, 1, 4)
+    qkv = (
+        functional.linear(rows, *linears[0]).view(*x.shape[:2], 3, HEADS, -1).permute(2, 0, 3, 1, 4)
+    )
     heads = functional.scaled_dot_product_attention(*qkv.unbind())
-    h = norm(rows + linear(heads.transpose(1, 2).reshape_as(rows), linears[1]), norms[0])
-    return norm(h + linear(functional.gelu(linear(h, linears[2])), linears[3]), norms[1]).view_as(x)
+    h = norm(
+        rows + functional.linear(heads.transpose(1, 2).reshape_as(rows), *linears[1]), norms[0]
+    )
+    inner = functional.gelu(functional.linear(h, *linears[2]))
+    return norm(h + functional.linear(inner, *linears[3]), norms[1]).view_as(x)
 
 
 def batches_of(texts: list[list[int]]) -> Iterator[list[int]]:
@@ -62,14 +54,13 @@ def batches_of(texts: list[list[int]]) -> Iterator[list[int]]:
 
 
 class Teacher:
-    def __init__(self, int8: bool) -> None:
+    def __init__(self) -> None:
         stored = load_file(hf_hub_download(NAME, "model.safetensors"))
 
         def linear_of(*names: str) -> Linear:
             matrix = torch.cat([stored[f"{name}.weight"] for name in names])
             bias = torch.cat([stored[f"{name}.bias"] for name in names])
-            codes, scales = to_int8(matrix)
-            return (codes.T.contiguous(), scales.T, bias) if int8 else (matrix.T, None, bias)
+            return matrix, bias
 
         def norm_of(name: str) -> Norm:
             return stored[f"{name}.LayerNorm.weight"], stored[f"{name}.LayerNorm.bias"]
@@ -85,13 +76,11 @@ class Teacher:
         self.positions = stored["embeddings.position_embeddings.weight"] + segment
         self.first_norm = norm_of("embeddings")
         self.layers = [layer_of(f"encoder.layer.{index}") for index in range(LAYERS)]
-        self.block = torch.compile(block) if int8 else block
 
     def states(self, ids: Tensor) -> Tensor:
         x = norm(self.table[ids] + self.positions[: ids.shape[1]], self.first_norm)
         for layer in self.layers:
-            torch._dynamo.maybe_mark_dynamic(x, (0, 1))
-            x = self.block(x, *layer)
+            x = block(x, *layer)
         return x
 
     def embed(self, texts: list[list[int]]) -> Tensor:

@@ -13,30 +13,28 @@ from torch import Tensor
 from torch.nn import functional
 
 VOCABULARY = 30_522
-HEADER = struct.pack(
-    "<4sHBBIHBBHHH10x",
-    b"TERN",
-    1,
-    3,
-    0,
-    VOCABULARY,
-    WIDTH,
-    LAYERS,
-    HEADS,
-    INNER,
-    OUTPUT,
-    TOKEN_LIMIT,
-)
 SQUARE = WIDTH, WIDTH
-# In the file's order: each matrix's outputs and inputs, and None for a norm.
-LAYER_PARTS = {
-    **{"norm1": None, "query": SQUARE, "key": SQUARE, "value": SQUARE, "out": SQUARE},
-    **{"norm2": None, "up": (INNER, WIDTH), "down": (WIDTH, INNER)},
-}
+# BitLinear scales a token's largest input to this.
+INPUT_PEAK = 128
+HEADER = struct.Struct("<4sHBBIHBBHHH10x")
 BIASED = ("out", "up", "down")
 # A norm divides by sqrt(variance + 1e-5), so it is linear for values this small. That keeps the
 # rows' lengths, and "the" counts for less in the mean than a rare word does.
 SMALL = 1e-4
+
+
+def header(inner: int) -> bytes:
+    return HEADER.pack(
+        b"TERN", 1, 3, 0, VOCABULARY, WIDTH, LAYERS, HEADS, inner, OUTPUT, TOKEN_LIMIT
+    )
+
+
+def layer_parts(inner: int) -> dict[str, tuple[int, int] | None]:
+    """In the file's order: each matrix's outputs and inputs, and None for a norm."""
+    return {
+        **{"norm1": None, "query": SQUARE, "key": SQUARE, "value": SQUARE, "out": SQUARE},
+        **{"norm2": None, "up": (inner, WIDTH), "down": (WIDTH, inner)},
+    }
 
 
 def floats(values: Tensor) -> bytes:
@@ -48,31 +46,31 @@ def packed(codes: Tensor, bits: int) -> bytes:
     return bytes(fields.sum(1).byte().numpy().tobytes())
 
 
-def matrix(codes: Tensor, scale: Tensor | float, biased: bool) -> bytes:
-    bias = torch.zeros(len(codes) if biased else 0)
-    return packed(codes % 3, 2) + floats(torch.ones(1) / scale) + floats(bias)
+def matrix(codes: Tensor, scale: Tensor | float) -> bytes:
+    """Without the bias that follows some."""
+    return packed(codes % 3, 2) + floats(torch.ones(1) / scale)
 
 
 def attention(passed: Tensor) -> bytes:
     """Zero queries and keys attend evenly, so this adds `passed` times the standardized mean."""
     first_norm = floats(torch.full((WIDTH,), EPSILON**0.5)) + floats(torch.zeros(WIDTH))
-    even = matrix(torch.zeros(SQUARE), 1, False) * 2
-    return first_norm + even + matrix(passed, 1 / SMALL, False) + matrix(passed, 1, True)
+    even = matrix(torch.zeros(SQUARE), 1) * 2
+    out = matrix(passed, 1) + floats(torch.zeros(WIDTH))
+    return first_norm + even + matrix(passed, 1 / SMALL) + out
 
 
 def write(model: list[Weights]) -> bytes:
     table, head, *layers = model
-    if "codes" in table:
-        codes, scales = table["codes"], table["scales"]
-    else:
-        codes, scales = student.int4_codes(table["table"])
-    codes, scales = (functional.pad(each[1:], (0, 0, 1, 0)) for each in (codes, scales))
-    parts = [HEADER, packed(codes % 16, 4), floats(scales * SMALL)]
+    if not table["scales"].all():
+        raise ValueError("Cannot write the model: its table is not rounded; let train.py finish")
+    codes, scales = (functional.pad(table[name][1:], (0, 0, 1, 0)) for name in ("codes", "scales"))
+    parts = [header(INNER), packed(codes % 16, 4), floats(scales * SMALL)]
     for layer, passed in zip(layers, (torch.eye(WIDTH), torch.zeros(SQUARE)), strict=True):
         parts += [attention(passed), floats(layer["gain"]), floats(layer["shift"])]
-        for name in student.MATRICES:
+        biases = layer["bias"] * student.BIAS_UNIT * INPUT_PEAK, torch.zeros(WIDTH)
+        for name, bias in zip(student.MATRICES, biases, strict=True):
             scale = layer[f"{name}.log_scale"].exp()
-            parts.append(matrix(student.ternary_codes(layer[name]), scale, True))
+            parts += [matrix(student.ternary_codes(layer[name]), scale), floats(bias)]
     final_norm = torch.full((WIDTH,), WIDTH**-0.5), torch.zeros(WIDTH)
     body = b"".join([*parts, *map(floats, (*final_norm, head["projection"], head["bias"]))])
     return body + hashlib.sha256(body).digest()
@@ -88,7 +86,7 @@ def norm(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
 
 def bit_linear(x: Tensor, codes: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     u = standardize(x)
-    s = 128 / u.abs().amax(-1, keepdim=True).clamp(min=1e-5)
+    s = INPUT_PEAK / u.abs().amax(-1, keepdim=True).clamp(min=1e-5)
     a = (u.sign() * ((u * s).abs() + 0.5).floor()).clamp(-128, 127)
     return (a @ codes.T + bias) / (scale * s)
 
@@ -97,12 +95,14 @@ class Model:
     """Shares no arithmetic with the student, so its figures are those of the file."""
 
     def __init__(self, file: bytes) -> None:
-        if not file.startswith(HEADER) or hashlib.sha256(file[:-32]).digest() != file[-32:]:
+        *_, inner, _, _ = HEADER.unpack_from(file)
+        if not file.startswith(header(inner)) or hashlib.sha256(file[:-32]).digest() != file[-32:]:
             raise ValueError("Cannot read the model: wrong header or checksum; export it again")
-        self.rest = memoryview(file)[len(HEADER) : -32]
+        self.rest = memoryview(file)[HEADER.size : -32]
         nibbles = self.fields(VOCABULARY, WIDTH, 4)
         self.table = ((nibbles ^ 8) - 8) * self.floats(VOCABULARY)[:, None]
-        self.layers = [{name: self.part(name) for name in LAYER_PARTS} for _ in range(LAYERS)]
+        self.shapes = layer_parts(inner)
+        self.layers = [{name: self.part(name) for name in self.shapes} for _ in range(LAYERS)]
         self.final_norm = self.part("norm1")
         self.projection = self.floats(OUTPUT * WIDTH).view(OUTPUT, WIDTH), self.floats(OUTPUT)
 
@@ -118,23 +118,11 @@ class Model:
         return (shifted % 2**bits).view(rows, columns)
 
     def part(self, name: str) -> tuple[Tensor, ...]:
-        if not (shape := LAYER_PARTS[name]):
+        if not (shape := self.shapes[name]):
             return self.floats(WIDTH), self.floats(WIDTH)
         outputs, inputs = shape
         codes = torch.tensor([0.0, 1, -1, 0])[self.fields(outputs, inputs, 2)]
         return codes, self.floats(1), self.floats(outputs) if name in BIASED else torch.zeros(1)
-
-    def as_student(self) -> list[Weights]:
-        """What `write` would make this file of, for more training."""
-        layers = []
-        for parts in self.layers:
-            layer = dict(zip(("gain", "shift"), parts["norm2"], strict=True))
-            for name in student.MATRICES:
-                layer[name], inverse_scale, _ = parts[name]
-                layer[f"{name}.log_scale"] = -inverse_scale[0].log()
-            layers.append(layer)
-        head = dict(zip(("projection", "bias"), self.projection, strict=True))
-        return [{"table": self.table / SMALL}, head, *layers]
 
     def embed(self, ids: list[int]) -> Tensor:
         x = self.table[ids]

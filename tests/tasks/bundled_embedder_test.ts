@@ -26,7 +26,7 @@ testUnless(
       const vectors = await embedder.embed(texts, { truncate: true });
       return pairs.map(([a, b]) => cosineSimilarity(vectors[a], vectors[b]));
     }));
-    assertAlmostEquals(spearman(...cosines), 0.820, 0.003);
+    assertAlmostEquals(spearman(...cosines), 0.827, 0.003);
   },
 );
 
