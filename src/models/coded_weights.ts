@@ -1,4 +1,5 @@
 import { rowBytes } from "../formats/block_formats.ts";
+import { OpenFile } from "../formats/files.ts";
 import type { AnyCheckpoint, StoredTensor } from "../formats/types.ts";
 import type { Coding, Linear, Matrix, Vector, WeightFormat } from "../graph/tensor.ts";
 import { readValues, Weights } from "./weights.ts";
@@ -69,6 +70,16 @@ export class CodedWeights extends Weights {
     const matrix = this.#coded([this.#tensors.get(`${name}.weight`)!]);
     const bias = this.has(`${name}.bias`) ? this.vector(`${name}.bias`, matrix.columns) : undefined;
     return { matrix, bias, divisor: this.vector(`${name}.scale`, 1).read()[0] };
+  }
+
+  /** Whether a ternary layer gives zeros whatever its input. */
+  isSilent(name: string): boolean {
+    return ["weight", "bias"].every((part) => {
+      const stored = this.#tensors.get(`${name}.${part}`);
+      if (!stored) return true;
+      using file = OpenFile.open(stored.path);
+      return file.read(stored.offset, stored.bytes).every((byte) => byte === 0);
+    });
   }
 
   /** A table, and the scale of each of its entries unless they are floats. */

@@ -201,3 +201,25 @@ Deno.test("loadEmbedder() runs the model inside a .wasm", async () => {
   await using plain = await loadEmbedder(`${FOLDER}/ternary.bin`);
   assertEquals(await inside.embed([[1, 2, 3]]), await plain.embed([[1, 2, 3]]));
 });
+
+Deno.test("matrices of zeros, which are skipped, give the bits of their products", async () => {
+  const { tensors } = readTernlight(`${FOLDER}/ternary.bin`);
+  // Code 3 reads as zero too, but is multiplied.
+  async function embedding(names, fill) {
+    const model = edited(({ buffer }) => {
+      for (const name of names) {
+        const { offset, bytes } = tensors.get(`blk.0.attn_${name}`);
+        new Uint8Array(buffer, offset, bytes).fill(name.endsWith("bias") ? 0 : fill);
+      }
+    });
+    using folder = folderWith({ "model.bin": model });
+    await using embedder = await loadEmbedder(`${folder.path}/model.bin`);
+    return await embedder.embed([[1, 2, 3]]);
+  }
+  const output = ["output.weight"];
+  for (
+    const names of [["q.weight", "k.weight"], ["v.weight"], output, [...output, "output.bias"]]
+  ) {
+    assertEquals(await embedding(names, 0), await embedding(names, 0xff), `${names}`);
+  }
+});
