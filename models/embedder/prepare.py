@@ -44,7 +44,9 @@ def main() -> None:
     arguments = parser.parse_args()
     work = arguments.work
 
-    (work / "texts.pickle").write_bytes(pickle.dumps(gather(arguments.root, SEED)))
+    # Gathered again from newer packages, the texts would no longer match their vectors.
+    if not (work / "texts.pickle").exists():
+        (work / "texts.pickle").write_bytes(pickle.dumps(gather(arguments.root, SEED)))
     write_lines(work / "validation.txt", [text.text for text in read_texts(work, "validation")])
     train = [text.text for text in read_texts(work, "train")]
     for index, at in enumerate(range(0, len(train), SHARD_TEXTS)):
