@@ -47,6 +47,8 @@ import kernelsSimdNeonH from "./kernels/simd_neon.h" with { type: "text" };
 import kernelsSimdScalarH from "./kernels/simd_scalar.h" with { type: "text" };
 import kernelsVectorMathH from "./kernels/vector_math.h" with { type: "text" };
 import quantizedAmxH from "./quantized/amx.h" with { type: "text" };
+import quantizedDecodeH from "./quantized/decode.h" with { type: "text" };
+import quantizedIntegerProductH from "./quantized/integer_product.h" with { type: "text" };
 import quantizedIntegerTileH from "./quantized/integer_tile.h" with { type: "text" };
 import quantizedLanesH from "./quantized/lanes.h" with { type: "text" };
 import quantizedLibraryC from "./quantized/library.c" with { type: "text" };
@@ -103,6 +105,8 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "kernels/simd_scalar.h": kernelsSimdScalarH,
   "kernels/vector_math.h": kernelsVectorMathH,
   "quantized/amx.h": quantizedAmxH,
+  "quantized/decode.h": quantizedDecodeH,
+  "quantized/integer_product.h": quantizedIntegerProductH,
   "quantized/integer_tile.h": quantizedIntegerTileH,
   "quantized/lanes.h": quantizedLanesH,
   "quantized/library.c": quantizedLibraryC,

@@ -33,7 +33,7 @@ template <const unpacker &U, int ROWS, int PANELS> struct IntegerProduct {
   static constexpr int EIGHTHS = 2 * PANELS;
   static constexpr int TILES = ROWS / 8;
   static constexpr bool HAS_SCALES = U.group != 0;
-  static constexpr bool HAS_MINS = U.min != nullptr;
+  static constexpr bool HAS_MINS = U.mins != nullptr;
   static constexpr bool HAS_DMIN = U.dmin != nullptr;
   // Small sums start from the bits of 1.5 * 2^23, so that a subtraction makes them floats.
   static constexpr int START = HAS_SCALES ? 0 : 0x4b400000;
@@ -46,8 +46,8 @@ template <const unpacker &U, int ROWS, int PANELS> struct IntegerProduct {
 
   static __device__ __forceinline__ void add_span(const Run &run, int b, int span, Totals &totals) {
     constexpr auto codes_of = U.codes;
-    constexpr auto scale_of = U.scale;
-    constexpr auto min_of = U.min;
+    constexpr auto scales_of = U.scales;
+    constexpr auto mins_of = U.mins;
     constexpr int ZERO = U.zero;
     constexpr int GROUPS = U.group == 16 ? 2 : 1;
     int2 x[TILES];
@@ -59,8 +59,9 @@ template <const unpacker &U, int ROWS, int PANELS> struct IntegerProduct {
       EACH(group, GROUPS) {
         int scale = 1;
         int least = EVERY_BYTE;
-        if constexpr (HAS_SCALES) scale = scale_of(own, span * GROUPS + group);
-        if constexpr (HAS_MINS) least *= min_of(own, span * GROUPS + group);
+        const int index = span * GROUPS + group;
+        if constexpr (HAS_SCALES) scale = of_group(scales_of(own, index >> 2), index);
+        if constexpr (HAS_MINS) least *= of_group(mins_of(own, index >> 2), index);
         EACH(t, TILES) {
           int dots[2] = {};
           UNROLL for (int half = group; half < 2; half += GROUPS) {
@@ -134,8 +135,11 @@ INLINE void decode_quad(const uint8_t *panel, int column, int k, float (&out)[4]
   const int codes = centered(u.codes(b, index / 32, index % 32 / 4), u.zero);
   float step = u.d(b);
   float least = 0;
-  if constexpr (u.scale != nullptr) step *= (float)u.scale(b, index / u.group);
   if constexpr (u.dmin != nullptr) least = u.dmin(b);
-  if constexpr (u.min != nullptr) least *= -(float)u.min(b, index / u.group);
+  if constexpr (u.group != 0) {
+    const int group = index / u.group;
+    step *= (float)of_group(u.scales(b, group >> 2), group);
+    if constexpr (u.mins != nullptr) least *= -(float)of_group(u.mins(b, group >> 2), group);
+  }
   EACH(i, 4) out[i] = step * (float)(int8_t)(codes >> 8 * i) + least;
 }

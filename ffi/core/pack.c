@@ -58,6 +58,22 @@ static void reorder_q6_k(uint8_t *block) {
   }
 }
 
+// In the 32 words that end a block like Q4_K's, each holds a quad of two spans, and so would be
+// loaded twice or held for long. It becomes two quads of one span.
+static void pair_nibbles(panel_word *words) {
+  for (int pair = 0; pair < 4; pair++, words += 8) {
+    panel_word old[8];
+    memcpy(old, words, sizeof old);
+    for (size_t i = 0; i < 4; i++) {
+      for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) {
+        const uint32_t swapped = (old[2 * i][lane] >> 4 ^ old[2 * i + 1][lane]) & 0x0f0f0f0f;
+        words[i][lane] = old[2 * i][lane] ^ swapped << 4;
+        words[4 + i][lane] = old[2 * i + 1][lane] ^ swapped;
+      }
+    }
+  }
+}
+
 void trd_pack_panel(const uint8_t *columns, int format, size_t stride, uint8_t *panel) {
   const trd_block_layout layout = BLOCK_LAYOUTS[format];
   for (size_t block = 0; block < stride; block += layout.bytes) {
@@ -76,6 +92,9 @@ void trd_pack_panel(const uint8_t *columns, int format, size_t stride, uint8_t *
       }
     }
     if (format == TRD_FORMAT_Q6_K) reorder_q6_k(panel + block * TRD_PANEL_COLUMNS);
+    if (format == TRD_FORMAT_Q4_K || format == TRD_FORMAT_Q5_K || format == TRD_FORMAT_PB16I) {
+      pair_nibbles((panel_word *)(panel + (block + layout.bytes) * TRD_PANEL_COLUMNS) - 32);
+    }
     if (!layout.bit_plane) continue;
     uint32_t *planes = (uint32_t *)(panel + (block + layout.bit_plane) * TRD_PANEL_COLUMNS);
     for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane++) planes[lane] = spread_bits(planes[lane]);

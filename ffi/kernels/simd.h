@@ -74,9 +74,9 @@ INLINE vi splat_int(int32_t value) { return (vi){0} + value; }
 INLINE vf splat(float value) { return value - (vf){0}; }
 
 INLINE vi load_int(const void *from) {
-  vi v;
-  memcpy(&v, from, sizeof v);
-  return v;
+  // After a memcpy, gcc would not make the load an operand of the next instruction.
+  typedef vi unaligned __attribute__((aligned(1), may_alias));
+  return *(const unaligned *)from;
 }
 
 INLINE vi splat_word(const void *from) {

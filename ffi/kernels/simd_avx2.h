@@ -70,10 +70,13 @@ INLINE int32_t paired_sum(vi v, int code) {
   return _mm_cvtsi128_si32(_mm_packs_epi32(pairs, pairs));
 }
 
-// Each lane's low int16, twice.
-INLINE vi doubled(vi v) {
-  const __m128i order = _mm_setr_epi8(0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13);
-  return (vi)_mm256_shuffle_epi8((__m256i)v, _mm256_broadcastsi128_si256(order));
+// Byte `index` of each lane as an int16, twice.
+INLINE vi doubled_byte(vi v, int index, bool is_signed) {
+  // An order of 128 or more picks zero.
+  const vu first_bytes = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001 + 0x80008000;
+  const vh low = (vh)first_bytes + (uint16_t)index;
+  if (!is_signed) return (vi)_mm256_shuffle_epi8((__m256i)v, (__m256i)low);
+  return (vi)((vs)_mm256_shuffle_epi8((__m256i)v, (__m256i)(low << 8)) >> 8);
 }
 
 // Each four lanes as int16 in the order 0, 2, 1, 3: a quad's even bytes, then its odd ones.

@@ -14,7 +14,12 @@
 
 #include "operands.h"
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES };
+enum {
+  TILE_COLUMNS = TILE_VECTORS * LANES,
+  // One row has registers to spare. With AVX2 this is two panels, and so two streams from memory.
+  ROW_VECTORS = 4,
+  ROW_COLUMNS = ROW_VECTORS * LANES,
+};
 
 // Where a tile finds its weights: in the panels, or unpacked if `staged` is set.
 typedef struct {
@@ -29,15 +34,16 @@ typedef struct {
   int rows;
 } tile_shape;
 
-typedef vi accumulators[TILE_ROWS][TILE_VECTORS];
-typedef vf float_accumulators[TILE_ROWS][TILE_VECTORS];
+typedef vi accumulators[TILE_ROWS][ROW_VECTORS];
+typedef vi scale_quads[256 / 16 / 4][ROW_VECTORS];
+typedef vf float_accumulators[TILE_ROWS][ROW_VECTORS];
 
-#define EACH_VECTOR UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+INLINE int tile_vectors(tile_shape t) { return t.rows == 1 ? ROW_VECTORS : TILE_VECTORS; }
+INLINE int tile_panels(tile_shape t) { return tile_vectors(t) / PANEL_VECTORS; }
+INLINE int tile_columns(tile_shape t) { return tile_vectors(t) * LANES; }
+
+#define EACH_VECTOR UNROLL for (int v = 0; v < tile_vectors(t); v++)
 #define EACH_ROW UNROLL for (int r = 0; r < t.rows; r++)
-
-INLINE size_t panel_block_bytes(const unpacker *u) {
-  return (size_t)BLOCK_LAYOUTS[u->format].bytes * TRD_PANEL_COLUMNS;
-}
 
 INLINE block block_of(weights w, int v) {
   return (block){w.panels + v / PANEL_VECTORS * w.panel_bytes, (size_t)v % PANEL_VECTORS * LANES};
@@ -53,18 +59,18 @@ INLINE vi activation(tile_shape t, const uint8_t *x, int r, size_t offset) {
 // blocks. Each has its own instructions: a load that hops among streams misleads the CPU's
 // prefetcher.
 INLINE int tiles_abreast(tile_shape t) {
-  return t.rows == 1 && block_weights(t.u) == 32 ? TRD_STRIP_COLUMNS / TILE_COLUMNS : 1;
+  return t.rows == 1 && block_weights(t.u) == 32 ? TRD_STRIP_COLUMNS / ROW_COLUMNS : 1;
 }
 
-INLINE weights tile_of(weights w, int index) {
-  w.panels += (size_t)index * TILE_PANELS * w.panel_bytes;
+INLINE weights tile_of(tile_shape t, weights w, int index) {
+  w.panels += (size_t)index * tile_panels(t) * w.panel_bytes;
   return w;
 }
 
 // Q3_K has its scales at the end of a block and needs them first, so all of it must have arrived.
 INLINE size_t prefetch_distance(tile_shape t) {
   const size_t early = t.u->format == TRD_FORMAT_Q3_K ? panel_block_bytes(t.u) : 0;
-  return early + 4 * PREFETCH_BYTES / (tiles_abreast(t) * TILE_PANELS);
+  return early + 4 * PREFETCH_BYTES / (tiles_abreast(t) * tile_panels(t));
 }
 
 // Asks for a step's share of the bytes that its span reads. A burst would overflow the miss queue.
@@ -75,32 +81,44 @@ INLINE void prefetch_step(tile_shape t, weights w, int span, int step) {
   UNROLL for (int line = 0; line < lines; line++) {
     if (line * span_steps(u) / lines != step) continue;
     const size_t ahead = (size_t)span * bytes + (size_t)line * 64 + prefetch_distance(t);
-    UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
+    UNROLL for (int panel = 0; panel < tile_panels(t); panel++) {
       __builtin_prefetch(w.panels + panel * w.panel_bytes + ahead);
     }
   }
 }
 
-// For one row, two-bit codes are cheaper to mask where they lie, and to shift once, as their sum.
-INLINE bool leaves_codes_raised(tile_shape t) {
-  return t.rows == 1 && QUAD_DOT == QUAD_DOT_UNSIGNED && t.u->codes == tq2_0_codes;
-}
+// For one row, the two-bit codes of odd spans are masked where they lie in a nibble, at four times
+// their value, and shifted once, as their sum.
+INLINE bool raises_codes(tile_shape t) { return t.rows == 1 && t.u->codes == tq2_0_codes; }
 
 INLINE vi step_codes(tile_shape t, weights w, int v, int span, int step) {
   if (t.staged) return item(w, span * span_steps(t.u) + step, v);
-  if (leaves_codes_raised(t)) return crumbs(block_of(w, v), 0, span, step, 2 * (span & 3));
+  if (raises_codes(t)) return crumbs(block_of(w, v), 0, span, step, span % 2 * 2);
   return unpack_step(t.u, block_of(w, v), span, step);
+}
+
+// `nibbles` has quads 0 and 4 in one word, 1 and 5 in the next, and so on. Taken in that order,
+// each word is soon done with and memory is read at an even pace.
+INLINE int step_in_turn(tile_shape t, int turn) {
+  const int format = t.u->format;
+  const bool has_nibbles =
+      block_weights(t.u) == 32 ? format != TRD_FORMAT_Q8_0 : format == TRD_FORMAT_IQ4_XS;
+  if (t.staged || !has_nibbles) return turn;
+  const int steps = span_steps(t.u) / 8;
+  const int quad = turn / steps;
+  return (quad / 2 + quad % 2 * 4) * steps + turn % steps;
 }
 
 INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int first, int count,
                       accumulators sums) {
-  UNROLL for (int step = first; step < first + count; step++) {
+  UNROLL for (int turn = first; turn < first + count; turn++) {
+    const int step = step_in_turn(t, turn);
     const int index = span * span_steps(t.u) + step;
-    if (!t.staged) prefetch_step(t, w, span, step);
-    vi codes[TILE_VECTORS];
+    if (!t.staged) prefetch_step(t, w, span, turn);
+    vi codes[ROW_VECTORS];
     EACH_VECTOR {
       codes[v] = step_codes(t, w, v, span, step);
-      KEEP_IN_REGISTER(codes[v]);
+      if (t.rows > 1) KEEP_IN_REGISTER(codes[v]);
     }
     EACH_ROW {
       vi word = activation(t, x, r, 4 * (size_t)index);
@@ -117,7 +135,7 @@ INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int f
 // The most steps that share a scale and whose paired sums fit. With a zero point, that is all of a
 // group or a block.
 INLINE int run_steps(const unpacker *u) {
-  const int steps = u->scale ? span_steps(u) * u->group / 32 : block_steps(u);
+  const int steps = u->scales ? span_steps(u) * u->group / 32 : block_steps(u);
   const int largest = 2 * 127 * max_int(u->zero, u->max_code - u->zero);
   return is_paired(u) && steps * largest > INT16_MAX ? steps / 2 : steps;
 }
@@ -137,41 +155,58 @@ INLINE void start_sums(tile_shape t, const uint8_t *x, bool may_cancel, int grou
 
 // Beside the sums of a group, a taller tile has no registers left for those of the block.
 INLINE bool totals_in_memory(tile_shape t) {
-  return t.u->scale && t.rows > TILE_ROWS / 2 && !(t.staged && has_second_sums(t.u));
+  return t.u->scales && t.rows > TILE_ROWS / 2 && !(t.staged && has_second_sums(t.u));
 }
 
 // Whether the float sums stay in registers from block to block.
-INLINE bool holds_sums(tile_shape t) { return t.staged && has_second_sums(t.u) && !t.u->scale; }
+INLINE bool holds_sums(tile_shape t) { return t.staged && has_second_sums(t.u) && !t.u->scales; }
 
 // Adds the scaled dot products of 32 weights to `totals`.
-INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, accumulators totals) {
+INLINE void add_span(tile_shape t, weights w, const uint8_t *x, int span, scale_quads scales,
+                     accumulators totals) {
   const unpacker *u = t.u;
-  if (is_one_run(u) && !leaves_codes_raised(t)) {
+  if (is_one_run(u)) {
     add_steps(t, w, x, span, 0, span_steps(u), totals);
     return;
   }
   const int steps = min_int(run_steps(u), span_steps(u));
   UNROLL for (int first = 0; first < span_steps(u); first += steps) {
-    const int groups = u->scale ? 32 / u->group : 0;
+    const int groups = u->scales ? 32 / u->group : 0;
     const int group = span * groups + first * groups / span_steps(u);
     accumulators run;
-    start_sums(t, x, u->scale, group, run);
+    start_sums(t, x, u->scales, group, run);
     add_steps(t, w, x, span, first, steps, run);
     EACH_VECTOR {
       vi scale = splat_int(0x00010001);
-      if (u->scale) {
-        scale =
-            t.staged ? item(w, block_steps(u) + group, v) : unpack_scale(u, block_of(w, v), group);
+      if (u->scales) {
+        scale = t.staged ? item(w, block_steps(u) + group, v)
+                         : unpack_scale(u, scales[group >> 2][v], group);
       }
       EACH_ROW {
+        vi total = totals[r][v];
         if (is_paired(u)) {
-          totals[r][v] = dot_pairs(totals[r][v], run[r][v], scale);
+          total = dot_pairs(total, run[r][v], scale);
         } else {
-          totals[r][v] += leaves_codes_raised(t) ? run[r][v] >> 2 * (span & 3) : run[r][v] * scale;
+          total += run[r][v] * scale;
         }
+        if (!totals_in_memory(t)) KEEP_IN_REGISTER(total);
+        totals[r][v] = total;
       }
     }
     if (totals_in_memory(t)) KEEP_IN_MEMORY(totals);
+  }
+}
+
+// Four words, each of which holds a step of four spans. More would overflow a paired sum.
+INLINE void add_crumbs(tile_shape t, weights w, const uint8_t *x, int span, int step,
+                       accumulators totals) {
+  accumulators raised = {0};
+  UNROLL for (int i = 0; i < 16; i++) {
+    add_steps(t, w, x, span + i % 4, step + i / 4, 1, i % 2 ? raised : totals);
+  }
+  EACH_VECTOR {
+    const vi paired = (vi)((vh)totals[0][v] + (vh)((vs)raised[0][v] >> 2));
+    totals[0][v] = is_paired(t.u) ? paired : totals[0][v] + (raised[0][v] >> 2);
   }
 }
 
@@ -180,7 +215,7 @@ INLINE float *sums_at(float *sums, int r, int v) {
 }
 
 INLINE vf add_mins(const unpacker *u, vf sum, vi mins, vf dmin, vf dx, const uint8_t *x_sums) {
-  if (u->min) return fused(to_float(mins), -dmin * dx, sum);
+  if (u->mins) return fused(to_float(mins), -dmin * dx, sum);
   return u->dmin ? fused(dmin, (vf)splat_word(x_sums), sum) : sum;
 }
 
@@ -214,22 +249,35 @@ INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumul
   }
 }
 
+// Unrolling makes shifts constants, which matters most for one row. But with 16 registers, a whole
+// block spills the words that its spans share, and outgrows the cache of decoded instructions.
+INLINE int unrolled_spans(tile_shape t) {
+  if (HAS_32_REGISTERS) return t.rows == 1 ? block_weights(t.u) / 32 : 1;
+  if (t.staged || t.u->format != TRD_FORMAT_Q6_K) return 1;
+  return t.rows == 1 ? 4 : 2;
+}
+
 INLINE void add_block(tile_shape t, weights w, const uint8_t *x, float_accumulators held,
                       float *restrict sums) {
   const unpacker *u = t.u;
   accumulators totals;
-  start_sums(t, x, !u->scale, 0, totals);
+  start_sums(t, x, !u->scales, 0, totals);
   if (totals_in_memory(t)) KEEP_IN_MEMORY(totals);
-  if (t.rows == 1 && u->codes == tq2_0_codes && !leaves_codes_raised(t)) {
-    // Four spans share their words, and in this order each word is loaded once.
-    UNROLL for (int first = 0; first < block_weights(u) / 32; first += 4) {
-      UNROLL for (int i = 0; i < 32; i++) add_steps(t, w, x, first + i % 4, i / 4, 1, totals);
+  if (raises_codes(t)) {
+    UNROLL for (int part = 0; part < block_weights(u) / 64; part++) {
+      add_crumbs(t, w, x, part / 2 * 4, part % 2 * 4, totals);
     }
-  } else if (t.rows == 1) {
-    // One row leaves little to hide the unpacking behind, so its shifts are made constants.
-    UNROLL for (int span = 0; span < block_weights(u) / 32; span++) add_span(t, w, x, span, totals);
   } else {
-    ROLLED for (int span = 0; span < block_weights(u) / 32; span++) add_span(t, w, x, span, totals);
+    scale_quads scales;
+    UNROLL for (int quad = 0; quad < group_count(u) / 4; quad++) {
+      if (!t.staged) EACH_VECTOR scales[quad][v] = u->scales(block_of(w, v), quad);
+    }
+    const int unrolled = unrolled_spans(t);
+    ROLLED for (int turn = 0; turn < block_weights(u) / 32 / unrolled; turn++) {
+      UNROLL for (int i = 0; i < unrolled; i++) {
+        add_span(t, w, x, turn * unrolled + i, scales, totals);
+      }
+    }
   }
   EACH_VECTOR join_block(t, w, x, v, totals, held, sums);
 }
@@ -243,7 +291,7 @@ INLINE void run_abreast(tile_shape t, weights w, const uint8_t *x, int blocks, i
   for (int b = 0; b < blocks; b++) {
     UNROLL for (int i = 0; i < tiles_abreast(t); i++) {
       if (i == 0 || i < tiles)
-        add_block(t, tile_of(w, i), x, held, sums + (size_t)i * TILE_COLUMNS);
+        add_block(t, tile_of(t, w, i), x, held, sums + (size_t)i * tile_columns(t));
     }
     x += t.rows * activation_bytes(u);
     if (t.staged) {
@@ -255,133 +303,11 @@ INLINE void run_abreast(tile_shape t, weights w, const uint8_t *x, int blocks, i
   if (holds_sums(t)) EACH_ROW EACH_VECTOR store(sums_at(sums, r, v), held[r][v]);
 }
 
-INLINE void run_tiles(tile_shape t, weights w, const uint8_t *x, int blocks, int tiles,
+INLINE void run_tiles(tile_shape t, weights w, const uint8_t *x, int blocks, int columns,
                       float *restrict sums) {
+  const int tiles = tile_columns(t) == TRD_STRIP_COLUMNS ? 1 : columns / tile_columns(t);
   ROLLED for (int i = 0; i < tiles; i += tiles_abreast(t)) {
-    run_abreast(t, tile_of(w, i), x, blocks, tiles - i, sums + (size_t)i * TILE_COLUMNS);
-  }
-}
-
-INLINE void stage_blocks(const unpacker *u, weights w, int blocks, vi *out) {
-  for (int b = 0; b < blocks; b++, w.panels += panel_block_bytes(u)) {
-    for (int span = 0; span < block_weights(u) / 32; span++) {
-      UNROLL for (int step = 0; step < span_steps(u); step++) {
-        EACH_VECTOR *out++ = unpack_step(u, block_of(w, v), span, step);
-      }
-    }
-    for (int group = 0; group < group_count(u); group++) {
-      EACH_VECTOR *out++ = unpack_scale(u, block_of(w, v), group);
-    }
-    for (int pair = 0; pair < correction_count(u); pair++) {
-      EACH_VECTOR *out++ = unpack_correction(u, block_of(w, v), pair);
-    }
-    EACH_VECTOR *out++ = (vi)u->d(block_of(w, v));
-    if (u->dmin) EACH_VECTOR *out++ = (vi)u->dmin(block_of(w, v));
-  }
-}
-
-// Spreads the fetch of the next chunk of these panels over the tiles of this one.
-INLINE void prefetch_chunk(const unpacker *u, weights w, int row, int rows) {
-  const int lines = divide_up(chunk_blocks(u) * (int)panel_block_bytes(u), 64);
-  const int share = divide_up(lines, rows / staged_tile_rows(u));
-  const int first = row / staged_tile_rows(u) * share;
-  UNROLL for (int panel = 0; panel < TILE_PANELS; panel++) {
-    const uint8_t *next = w.panels + panel * w.panel_bytes + (size_t)lines * 64;
-    for (int line = first; line < min_int(first + share, lines); line++) {
-      __builtin_prefetch(next + (size_t)line * 64, 0, 2);
-    }
-  }
-}
-
-// Multiplies the first `rows` rows, whole tiles of them, by `blocks` blocks from block `first` on.
-INLINE void multiply_staged(const unpacker *u, const trd_product *p, weights w, int first,
-                            int blocks, int rows) {
-  for (int column = 0; column < p->columns; column += TILE_COLUMNS) {
-    stage_blocks(u, w, blocks, p->scratch);
-    for (int row = 0; row < rows; row += staged_tile_rows(u)) {
-      prefetch_chunk(u, w, row, rows);
-      run_tiles((tile_shape){u, true, staged_tile_rows(u)}, w,
-                p->codes + tile_offset(u, p->rows, row, first, blocks), blocks, 1,
-                p->sums + (size_t)row * TRD_STRIP_COLUMNS + column);
-    }
-    w.panels += TILE_PANELS * w.panel_bytes;
-  }
-}
-
-INLINE void multiply(const unpacker *u, const trd_product *p) {
-  const int total = divide_up(p->depth, block_weights(u));
-  // A single tile's chunks are contiguous, so it can take them all at once.
-  const int chunk = p->rows <= TILE_ROWS ? total : chunk_blocks(u);
-  const int staged_rows = p->rows < STAGE_ROWS ? 0 : p->rows - p->rows % staged_tile_rows(u);
-  const int tiles = (int)TILE_COLUMNS == TRD_STRIP_COLUMNS ? 1 : p->columns / TILE_COLUMNS;
-  for (int first = 0; first < total; first += chunk) {
-    const int blocks = min_int(chunk, total - first);
-    const weights w = {p->panels + first * panel_block_bytes(u), p->panel_bytes, p->scratch};
-    if (staged_rows) multiply_staged(u, p, w, first, blocks, staged_rows);
-    for (int row = staged_rows; row < p->rows; row += TILE_ROWS) {
-      const uint8_t *x = p->codes + tile_offset(u, p->rows, row, first, blocks);
-      float *sums = p->sums + (size_t)row * TRD_STRIP_COLUMNS;
-#ifdef __clang__
-      // In a loop, clang would unroll a tile before knowing its height: a build ten times as long.
-      _Static_assert(TILE_ROWS == 4, "each height has a line");
-      const int height = min_int(TILE_ROWS, p->rows - row);
-      if (height == 1) run_tiles((tile_shape){u, false, 1}, w, x, blocks, tiles, sums);
-      if (height == 2) run_tiles((tile_shape){u, false, 2}, w, x, blocks, tiles, sums);
-      if (height == 3) run_tiles((tile_shape){u, false, 3}, w, x, blocks, tiles, sums);
-      if (height == 4) run_tiles((tile_shape){u, false, 4}, w, x, blocks, tiles, sums);
-#else
-      // Given those lines, gcc spills more registers.
-      UNROLL for (int height = 1; height <= TILE_ROWS; height++) {
-        if (height != min_int(TILE_ROWS, p->rows - row)) continue;
-        run_tiles((tile_shape){u, false, height}, w, x, blocks, tiles, sums);
-      }
-#endif
-    }
-  }
-}
-
-INLINE void decode(const unpacker *u, const uint8_t *panel, int column, int depth, float *out) {
-  const int lane = column % LANES;
-  for (int k = 0; k < depth; k += 4) {
-    const block b = {panel + k / block_weights(u) * panel_block_bytes(u), column - lane};
-    const int index = k % block_weights(u);
-    const uint32_t codes = u->codes(b, index / 32, index % 32 / 4)[lane];
-    float step = u->d(b)[lane];
-    if (u->scale) step *= (float)u->scale(b, index / u->group)[lane];
-    float least = u->dmin ? u->dmin(b)[lane] : 0;
-    if (u->min) least *= -(float)u->min(b, index / u->group)[lane];
-    for (int i = 0; i < 4; i++) {
-      const float value = step * (float)((int8_t)(codes >> 8 * i) - u->zero);
-      out[k + i] = u->dmin ? value + least : value;
-    }
-  }
-}
-
-// The same values for one block of LANES columns, whose codes are unpacked once for them all.
-INLINE void decode_block(const unpacker *u, block b, size_t stride, float *out) {
-  uint32_t quads[LANES][256 / 4];
-  for (int span = 0; span < block_weights(u) / 32; span++) {
-    UNROLL for (int quad = 0; quad < 8; quad++) {
-      const vi codes = u->codes(b, span, quad);
-      uint32_t lanes[LANES];
-      memcpy(lanes, &codes, sizeof codes);
-      KEEP_IN_MEMORY(lanes);
-      UNROLL for (int lane = 0; lane < LANES; lane++) quads[lane][8 * span + quad] = lanes[lane];
-    }
-  }
-  const int group = u->scale ? u->group : block_weights(u);
-  for (int first = 0; first < block_weights(u); first += group) {
-    vf steps = u->d(b);
-    if (u->scale) steps *= to_float(u->scale(b, first / group));
-    vf least = u->dmin ? u->dmin(b) : (vf){0};
-    if (u->min) least *= -to_float(u->min(b, first / group));
-    ROLLED for (int lane = 0; lane < LANES; lane++) {
-      for (int k = first; k < first + group; k += LANES) {
-        const vi codes = (vi)((vu)load_u8((const uint8_t *)quads[lane] + k) << 24) >> 24;
-        const vf values = steps[lane] * to_float(codes - u->zero);
-        store(out + lane * stride + k, u->dmin ? values + least[lane] : values);
-      }
-    }
+    run_abreast(t, tile_of(t, w, i), x, blocks, tiles - i, sums + (size_t)i * tile_columns(t));
   }
 }
 

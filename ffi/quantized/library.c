@@ -7,10 +7,10 @@
 #if HAS_OWN_LOOP(TRD_UNPACKER)
 #include "pb16i.h"
 #else
+#include "decode.h"
+#include "integer_product.h"
 #ifdef TRD_AMX
 #include "matrix_tile.h"
-#else
-#include "integer_tile.h"
 #endif
 
 static size_t code_bytes(int rows, int depth) {
@@ -52,7 +52,7 @@ static void decode_panel(const uint8_t *panel, int depth, size_t stride, float *
 
 const trd_format_kernels *trd_format_table(int32_t format) {
   static const trd_format_kernels TABLE = {
-      TILE_COLUMNS,
+      ROW_COLUMNS,
       code_bytes,
       quantize,
       multiply_panels,

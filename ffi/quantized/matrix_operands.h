@@ -10,14 +10,14 @@
 typedef int8_t vb __attribute__((vector_size(sizeof(vi))));
 
 INLINE int plane_count(const unpacker *u) {
-  return u->scale && u->format != TRD_FORMAT_Q2_K ? 2 : 1;
+  return u->scales && u->format != TRD_FORMAT_Q2_K ? 2 : 1;
 }
 
 // Beside mins, codes and scales are small and unsigned. Three bits of a scale times a code fit a
 // byte, so it is enough to split the scale.
-INLINE int plane_shift(const unpacker *u) { return u->min ? 3 : 8; }
+INLINE int plane_shift(const unpacker *u) { return u->mins ? 3 : 8; }
 INLINE bool is_signed_plane(const unpacker *u, int plane) {
-  return !u->min && plane == plane_count(u) - 1;
+  return !u->mins && plane == plane_count(u) - 1;
 }
 
 // Each register of sums takes one plane of one panel.
@@ -31,7 +31,7 @@ INLINE int matrix_steps(const unpacker *u) { return block_weights(u) / step_dept
 
 // A staged block is a register for each step and register of sums, and then each panel's factors:
 // its mins in pairs, d and dmin.
-INLINE int min_pairs(const unpacker *u) { return u->min ? group_count(u) / 2 : 0; }
+INLINE int min_pairs(const unpacker *u) { return u->mins ? group_count(u) / 2 : 0; }
 INLINE int factor_count(const unpacker *u) { return min_pairs(u) + (u->dmin ? 2 : 1); }
 INLINE size_t register_at(const unpacker *u, int step, int sums) {
   return (size_t)(step * MATRIX_SUMS + sums) * step_depth(u) / 4;
@@ -44,18 +44,20 @@ INLINE size_t staged_vectors(const unpacker *u) { return factors_at(u, matrix_pa
 // How many blocks are staged at a time. More would only crowd L1.
 INLINE int matrix_chunk_blocks(const unpacker *u) { return divide_up(128, block_weights(u)); }
 
-INLINE vh times(vh values, vi factor) { return values * (vh)pair_of(factor, factor); }
+INLINE vh times(vh values, vi factor) {
+  return values * (vh)(((vu)factor & 0xffff) | (vu)factor << 16);
+}
 
 INLINE void stage_quad(const unpacker *u, block b, int panel, int span, int quad, vi *out) {
   const vi codes = (vi)((vb)u->codes(b, span, quad) - (int8_t)u->zero);
   out += register_at(u, span / 2, panel * plane_count(u));
   out += span % 2 * 8 + quad;
-  if (!u->scale) {
+  if (!u->scales) {
     *out = codes;
     return;
   }
-  const vi scale = u->scale(b, span * (32 / u->group) + 4 * quad / u->group);
-  if (u->min) {
+  const vi scale = scale_of(u, b, span * (32 / u->group) + 4 * quad / u->group);
+  if (u->mins) {
     out[0] = (vi)times((vh)codes, plane_count(u) == 1 ? scale : scale & 7);
     if (plane_count(u) == 2) out[MATRIX_ROWS] = (vi)times((vh)codes, scale >> 3);
     return;

@@ -13,9 +13,14 @@ enum {
   TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
   // Unpacked weights for one pass over the rows: half of the smallest L1 cache in use.
   STAGE_BYTES = 18 << 10,
+  HAS_32_REGISTERS = FLOAT_ACCUMULATORS >= 24,
 };
 
 INLINE int block_weights(const unpacker *u) { return BLOCK_LAYOUTS[u->format].weights; }
+
+INLINE size_t panel_block_bytes(const unpacker *u) {
+  return (size_t)BLOCK_LAYOUTS[u->format].bytes * TRD_PANEL_COLUMNS;
+}
 
 // Full bytes would overflow a paired sum, so both operands are split into int16 instead.
 INLINE bool is_split(const unpacker *u) {
@@ -34,23 +39,23 @@ INLINE int zero_point(const unpacker *u) { return is_lifted(u) ? 128 : u->zero; 
 // A step multiplies one vector of weights by one 32-bit word of activations.
 INLINE int span_steps(const unpacker *u) { return is_split(u) ? 16 : 8; }
 INLINE int block_steps(const unpacker *u) { return block_weights(u) / 32 * span_steps(u); }
-INLINE int group_count(const unpacker *u) { return u->scale ? block_weights(u) / u->group : 0; }
+INLINE int group_count(const unpacker *u) { return u->scales ? block_weights(u) / u->group : 0; }
 
 // A sum starts at what cancels the zero point, if it has no scale yet to take or is paired. A
 // paired one then holds products of centered codes, and so twice as many.
 INLINE bool starts_at_zero_point(const unpacker *u) {
-  return zero_point(u) && (!u->scale || is_paired(u));
+  return zero_point(u) && (!u->scales || is_paired(u));
 }
 
 // Mins, or else a zero point, cost one dot_pairs for each two groups.
 INLINE int correction_count(const unpacker *u) {
-  return u->min || (zero_point(u) && !starts_at_zero_point(u)) ? group_count(u) / 2 : 0;
+  return u->mins || (zero_point(u) && !starts_at_zero_point(u)) ? group_count(u) / 2 : 0;
 }
 
 // With 32 registers, a tile one row shorter can keep a second set of sums in them: the block's
 // beside a group's, or for short blocks the floats beside the integers.
 INLINE bool has_second_sums(const unpacker *u) {
-  return FLOAT_ACCUMULATORS >= 24 && (u->scale || block_weights(u) == 32);
+  return HAS_32_REGISTERS && (u->scales || block_weights(u) == 32);
 }
 
 INLINE int staged_tile_rows(const unpacker *u) { return TILE_ROWS - has_second_sums(u); }
@@ -67,36 +72,50 @@ INLINE int chunk_blocks(const unpacker *u) {
   return max_int(1, STAGE_BYTES / (item_count(u) * TILE_VECTORS * (int)sizeof(vi)));
 }
 
-INLINE vi pair_of(vi low, vi high) { return (vi)(((vu)low & 0xffff) | (vu)high << 16); }
+INLINE vi scale_of(const unpacker *u, block b, int group) {
+  return of_group(u->scales(b, group >> 2), group);
+}
+
+INLINE vi min_of(const unpacker *u, block b, int group) {
+  return of_group(u->mins(b, group >> 2), group);
+}
+
+// Bytes 0 and 2 of each lane, or 1 and 3, as int16.
+INLINE vi alternate_bytes(vi quad, bool odd) {
+  return (vi)((vs)(odd ? (vh)quad : (vh)quad << 8) >> 8);
+}
 
 INLINE vi unpack_step(const unpacker *u, block b, int span, int step) {
   if (!is_split(u)) return u->codes(b, span, step) ^ (is_lifted(u) ? (int32_t)0x80808080 : 0);
-  vh quad = (vh)u->codes(b, span, step / 2);
-  return (vi)((vs)(step % 2 ? quad : quad << 8) >> 8);
+  return alternate_bytes(u->codes(b, span, step / 2), step % 2);
 }
 
-INLINE vi unpack_scale(const unpacker *u, block b, int group) {
+INLINE vi unpack_scale(const unpacker *u, vi quad, int group) {
 #if QUAD_DOT == QUAD_DOT_PAIRED
-  if (is_paired(u)) return doubled(u->scale(b, group));
+  if (is_paired(u)) return doubled_byte(quad, group & 3, !u->mins);
 #endif
-  return u->scale(b, group);
+  return of_group(quad, group);
 }
 
+// Each four groups are paired as 0 with 2, and 1 with 3.
 INLINE vi unpack_correction(const unpacker *u, block b, int pair) {
-  if (u->min) return pair_of(u->min(b, 2 * pair), u->min(b, 2 * pair + 1));
-  return pair_of(u->scale(b, 2 * pair), u->scale(b, 2 * pair + 1));
+  return alternate_bytes(u->mins ? u->mins(b, pair / 2) : u->scales(b, pair / 2), pair % 2);
+}
+
+INLINE size_t place_in_pairs(int group) {
+  return (group & ~3) + (group & 1) * 2 + (group >> 1 & 1);
 }
 
 // ---- Activations ----
 
 // A block is its steps, its scale, and then what cancels the weights' zero point or mins:
 //   if sums start from it     -zero * each group's, or the block's, sum of codes, as such a sum
-//   else with group scales    each group's sum of codes, as int16
+//   else with group scales    each group's sum of codes, as int16, paired as the corrections are
 //   with dmin alone           scale * the sum of codes, as float32
 INLINE size_t scale_offset(const unpacker *u) { return 4 * (size_t)block_steps(u); }
 INLINE size_t sums_offset(const unpacker *u) { return scale_offset(u) + 4; }
 INLINE size_t activation_bytes(const unpacker *u) {
-  return sums_offset(u) + (u->scale ? (starts_at_zero_point(u) ? 4 : 2) * group_count(u) : 4);
+  return sums_offset(u) + (u->scales ? (starts_at_zero_point(u) ? 4 : 2) * group_count(u) : 4);
 }
 
 // Activations lie in the order in which they are read: by chunk, tile, block and row.
@@ -125,7 +144,7 @@ INLINE void store_start(const unpacker *u, uint8_t *out, size_t group, vi sums) 
 // code = x * (127 / max|x|) rounded to even, and scale = max|x| / 127. A block that is not finite
 // gets zero codes, which its scale turns into NaN.
 INLINE void quantize_block(const unpacker *u, const float *x, uint8_t *out) {
-  const int group = u->scale ? u->group : block_weights(u);
+  const int group = u->scales ? u->group : block_weights(u);
   const float largest = largest_magnitude(x, block_weights(u));
   const float scale = largest / 127;
   const vi usable = splat_int(largest > 1e-30F && largest <= 0x1.fffffep127F ? -1 : 0);
@@ -141,8 +160,8 @@ INLINE void quantize_block(const unpacker *u, const float *x, uint8_t *out) {
     uint8_t *tail = out + sums_offset(u);
     if (starts_at_zero_point(u)) {
       store_start(u, out, first / group, sums);
-    } else if (u->scale) {
-      memcpy(tail + (size_t)2 * (first / group), &(int16_t){(int16_t)sum_lanes(sums)}, 2);
+    } else if (u->scales) {
+      memcpy(tail + 2 * place_in_pairs(first / group), &(int16_t){(int16_t)sum_lanes(sums)}, 2);
     } else if (u->dmin) {
       memcpy(tail, &(float){scale * (float)sum_lanes(sums)}, 4);
     }

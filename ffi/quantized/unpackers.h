@@ -18,20 +18,27 @@ typedef struct {
   // The largest code, or SIGNED_BYTES.
   int max_code;
   int zero;
-  // Weights that share a scale. In a block of 32 there is no scale, and `min` is -1.
+  // Weights that share a scale. In a block of 32 there is no scale, and every min is -1.
   int group;
   // The codes of weights 32 * span + 4 * quad onwards, four to a lane.
   vi (*codes)(block b, int span, int quad);
   vf (*d)(block b);
   vf (*dmin)(block b);
-  vi (*scale)(block b, int group);
-  vi (*min)(block b, int group);
+  // Of groups 4 * quad onwards, a byte each. Scales are signed, unless there are mins.
+  vi (*scales)(block b, int quad);
+  vi (*mins)(block b, int quad);
 } unpacker;
 
 enum { SIGNED_BYTES = -1 };
 
 INLINE const uint8_t *field(block b, int offset, int size) {
   return b.bytes + (size_t)offset * TRD_PANEL_COLUMNS + b.lane * size;
+}
+
+// The part of a block from `offset` on. With it, what varies in an address is worked out once.
+INLINE block from_byte(block b, int offset) {
+  b.bytes += (size_t)offset * TRD_PANEL_COLUMNS;
+  return b;
 }
 
 INLINE vi word(block b, int offset) { return load_int(field(b, offset, 4)); }
@@ -45,10 +52,11 @@ INLINE vi bits(vi bytes, int from, int count, int to) {
   return (vi)(((vu)bytes >> from & mask) << to);
 }
 
-// `count` bits, from bit `from` on, of byte `index` of the words that start at `offset`.
-INLINE vi byte_bits(block b, int offset, int index, int from, int count) {
-  return (vi)((vu)word(b, offset + (index & ~3)) >> (8 * (index & 3) + from) & ((1U << count) - 1));
-}
+// A group's scale or min, out of its quad's.
+INLINE vi of_group(vi quad, int group) { return (vi)((vu)quad << (24 - 8 * (group & 3))) >> 24; }
+
+// Each byte, which is below 64, less 32.
+INLINE vi less_32(vi bytes) { return (vi)(((vu)bytes + 0x60606060U) ^ 0x80808080U); }
 
 // Sixteen bytes hold 32 codes: the low nibbles, then the high ones.
 INLINE vi nibbles(block b, int offset, int quad) {
@@ -57,7 +65,7 @@ INLINE vi nibbles(block b, int offset, int quad) {
 
 // Thirty-two bytes hold four spans of two-bit codes.
 INLINE vi crumbs(block b, int offset, int span, int quad, int to) {
-  return bits(word(b, offset + 32 * (span >> 2) + 4 * quad), 2 * (span & 3), 2, to);
+  return bits(word(from_byte(b, 32 * (span >> 2)), offset + 4 * quad), 2 * (span & 3), 2, to);
 }
 
 INLINE vf half_at_0(block b) { return half(b, 0); }
@@ -119,8 +127,8 @@ UNPACKER MXFP4 = {
 // ---- Super-blocks of 256 ----
 
 INLINE vi q2_k_codes(block b, int span, int quad) { return crumbs(b, 16, span, quad, 0); }
-INLINE vi q2_k_scale(block b, int group) { return byte_bits(b, 0, group, 0, 4); }
-INLINE vi q2_k_min(block b, int group) { return byte_bits(b, 0, group, 4, 4); }
+INLINE vi q2_k_scales(block b, int quad) { return bits(word(b, 4 * quad), 0, 4, 0); }
+INLINE vi q2_k_mins(block b, int quad) { return bits(word(b, 4 * quad), 4, 4, 0); }
 INLINE vf q2_k_d(block b) { return half(b, 80); }
 INLINE vf q2_k_dmin(block b) { return half(b, 82); }
 UNPACKER Q2_K = {.format = TRD_FORMAT_Q2_K,
@@ -129,15 +137,15 @@ UNPACKER Q2_K = {.format = TRD_FORMAT_Q2_K,
                  .codes = q2_k_codes,
                  .d = q2_k_d,
                  .dmin = q2_k_dmin,
-                 .scale = q2_k_scale,
-                 .min = q2_k_min};
+                 .scales = q2_k_scales,
+                 .mins = q2_k_mins};
 
 INLINE vi q3_k_codes(block b, int span, int quad) {
   return crumbs(b, 32, span, quad, 0) | bits(word(b, 4 * quad), span, 1, 2);
 }
-INLINE vi q3_k_scale(block b, int group) {
-  vi low = byte_bits(b, 96, group & 7, 4 * (group >> 3), 4);
-  return (low | byte_bits(b, 104, group & 3, 2 * (group >> 2), 2) << 4) - 32;
+INLINE vi q3_k_scales(block b, int quad) {
+  const vi low = bits(word(b, 96 + 4 * (quad & 1)), 4 * (quad >> 1), 4, 0);
+  return less_32(low | bits(word(b, 104), 2 * quad, 2, 4));
 }
 INLINE vf q3_k_d(block b) { return half(b, 108); }
 UNPACKER Q3_K = {.format = TRD_FORMAT_Q3_K,
@@ -146,19 +154,19 @@ UNPACKER Q3_K = {.format = TRD_FORMAT_Q3_K,
                  .group = 16,
                  .codes = q3_k_codes,
                  .d = q3_k_d,
-                 .scale = q3_k_scale};
+                 .scales = q3_k_scales};
 
 // Twelve bytes hold eight six-bit scales (`which` is 0) and as many mins (1).
-INLINE vi six_bits(block b, int group, int which) {
-  if (group < 4) return byte_bits(b, 4 + 4 * which, group, 0, 6);
-  vi high = byte_bits(b, 4 + 4 * which, group & 3, 6, 2);
-  return byte_bits(b, 12, group & 3, 4 * which, 4) | high << 4;
+INLINE vi six_bits(block b, int quad, int which) {
+  const vi first = word(b, 4 + 4 * which);
+  if (quad == 0) return bits(first, 0, 6, 0);
+  return bits(word(b, 12), 4 * which, 4, 0) | bits(first, 6, 2, 4);
 }
-INLINE vi q4_k_scale(block b, int group) { return six_bits(b, group, 0); }
-INLINE vi q4_k_min(block b, int group) { return six_bits(b, group, 1); }
-// Thirty-two bytes hold two spans of nibbles.
+INLINE vi q4_k_scales(block b, int quad) { return six_bits(b, quad, 0); }
+INLINE vi q4_k_mins(block b, int quad) { return six_bits(b, quad, 1); }
+// This is not GGUF's layout: see pair_nibbles.
 INLINE vi paired_nibbles(block b, int offset, int span, int quad) {
-  return bits(word(b, offset + 32 * (span >> 1) + 4 * quad), 4 * (span & 1), 4, 0);
+  return bits(word(from_byte(b, 16 * span), offset + 4 * (quad / 2)), 4 * (quad % 2), 4, 0);
 }
 INLINE vi q4_k_codes(block b, int span, int quad) { return paired_nibbles(b, 16, span, quad); }
 UNPACKER Q4_K = {.format = TRD_FORMAT_Q4_K,
@@ -167,8 +175,8 @@ UNPACKER Q4_K = {.format = TRD_FORMAT_Q4_K,
                  .codes = q4_k_codes,
                  .d = half_at_0,
                  .dmin = half_at_2,
-                 .scale = q4_k_scale,
-                 .min = q4_k_min};
+                 .scales = q4_k_scales,
+                 .mins = q4_k_mins};
 
 INLINE vi q5_k_codes(block b, int span, int quad) {
   return paired_nibbles(b, 48, span, quad) | bits(word(b, 16 + 4 * quad), span, 1, 4);
@@ -179,8 +187,8 @@ UNPACKER Q5_K = {.format = TRD_FORMAT_Q5_K,
                  .codes = q5_k_codes,
                  .d = half_at_0,
                  .dmin = half_at_2,
-                 .scale = q4_k_scale,
-                 .min = q4_k_min};
+                 .scales = q4_k_scales,
+                 .mins = q4_k_mins};
 
 // This is not GGUF's layout: see pack_six_bits. A GPU's lanes differ in `quad`, so it has no
 // branch.
@@ -188,35 +196,39 @@ INLINE vi q6_k_codes(block b, int span, int quad) {
   const bool is_spread = quad % 4 == 3;
   vi codes = {0};
   UNROLL for (int i = 0; i < 3; i++) {
-    const vi bytes = word(b, 18 + 24 * span + quad / 4 * 12 + 4 * i);
+    const vi bytes = word(from_byte(b, 24 * span), 18 + quad / 4 * 12 + 4 * i);
     codes ^= bits(bytes, is_spread ? 6 - 2 * i : 0, is_spread || i == quad % 4 ? 6 : 0, 0);
   }
   return codes;
 }
-INLINE vi q6_k_scale(block b, int group) {
-  return (vi)((vu)word(b, 2 + (group & ~3)) << (24 - 8 * (group & 3))) >> 24;
-}
+INLINE vi q6_k_scales(block b, int quad) { return word(b, 2 + 4 * quad); }
 UNPACKER Q6_K = {.format = TRD_FORMAT_Q6_K,
                  .max_code = 63,
                  .zero = 32,
                  .group = 16,
                  .codes = q6_k_codes,
                  .d = half_at_0,
-                 .scale = q6_k_scale};
+                 .scales = q6_k_scales};
 
 INLINE vi iq4_xs_codes(block b, int span, int quad) {
-  return lookup(IQ4_LEVELS, nibbles(b, 8 + 16 * span, quad));
+  return lookup(IQ4_LEVELS, nibbles(from_byte(b, 16 * span), 8, quad));
 }
-INLINE vi iq4_xs_scale(block b, int group) {
-  vi high = load_u16(field(b, 2, 2)) >> (2 * group) & 3;
-  return ((word(b, 4) >> (4 * group) & 15) | high << 4) - 32;
+// The four fields of `count` bits from bit `from` on, a byte each.
+INLINE vi spread(vi fields, int from, int count) {
+  const vu four = (vu)fields >> from & ((1U << 4 * count) - 1);
+  const vu pairs = (four | four << (16 - 2 * count)) & ((1U << 2 * count) - 1) * 0x00010001U;
+  return bits((vi)(pairs | pairs << (8 - count)), 0, count, 0);
+}
+INLINE vi iq4_xs_scales(block b, int quad) {
+  const vi high = spread(load_u16(field(b, 2, 2)), 8 * quad, 2);
+  return less_32(spread(word(b, 4), 16 * quad, 4) | high << 4);
 }
 UNPACKER IQ4_XS = {.format = TRD_FORMAT_IQ4_XS,
                    .max_code = SIGNED_BYTES,
                    .group = 32,
                    .codes = iq4_xs_codes,
                    .d = half_at_0,
-                   .scale = iq4_xs_scale};
+                   .scales = iq4_xs_scales};
 
 // A byte is a base-3 fraction of 256. Multiplying by 3^digit, the bytes of this constant, brings
 // that digit to the front.
