@@ -68,21 +68,24 @@ export function note(line: string): void {
 }
 
 let shown: { label: string; at: number } | undefined;
+/** Work that runs side by side reports in turns, so the last label is not enough. */
+const printedLabels = new Set<string>();
 
 export function clearBar(): void {
-  if (shown && Deno.stderr.isTerminal()) writeRaw(Deno.stderr, "\r\x1b[K");
+  if (shown) writeRaw(Deno.stderr, "\r\x1b[K");
   shown = undefined;
 }
 
 /** Draws a progress bar. In a pipe it prints the label once. */
 export function showBar(label: string, done: number, total: number, figures: string): void {
-  const isNew = shown?.label !== label;
-  if (!isNew && done < total && performance.now() - shown!.at < REDRAW_MILLISECONDS) return;
-  shown = { label, at: performance.now() };
   if (!Deno.stderr.isTerminal()) {
-    if (isNew) write(Deno.stderr, `${label}\n`);
+    if (!printedLabels.has(label)) write(Deno.stderr, `${label}\n`);
+    printedLabels.add(label);
     return;
   }
+  const isRecent = shown?.label === label && performance.now() - shown.at < REDRAW_MILLISECONDS;
+  if (isRecent && done < total) return;
+  shown = { label, at: performance.now() };
   const filled = Math.round(BAR_CELLS * Math.min(1, done / (total || 1)));
   const bar = ` ${"█".repeat(filled)}${"░".repeat(BAR_CELLS - filled)} ${figures}`;
   const room = Math.max(8, (Deno.consoleSize().columns || 80) - 1 - bar.length);

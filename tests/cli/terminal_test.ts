@@ -1,5 +1,5 @@
 import { assert, assertEquals } from "@std/assert";
-import { MAIN, ROOT } from "../support/cli.ts";
+import { MAIN, outcome, ROOT, startDeno } from "../support/cli.ts";
 import { notInstalled, testUnless } from "../support/extras.ts";
 import { CHAT, load } from "../tasks/support.ts";
 
@@ -65,4 +65,24 @@ testUnless(missing, "Ctrl-C stops an answer, and leaves only at an empty prompt"
     await type(CTRL_C, /Stopped[^]*> /);
   }
   assertEquals(await leave(CTRL_C), 0);
+});
+
+Deno.test("in a pipe, work that reports in turns is announced once", async () => {
+  const { stderr } = await outcome(startDeno(["run", "-A", "-"], {
+    stdin: `
+      import { showProgress } from ${
+      JSON.stringify(import.meta.resolve("../../src/cli/terminal.ts"))
+    };
+      for (const stage of ["build", "download"]) {
+        for (const done of [0, 1]) {
+          for (const name of ["a", "b"]) showProgress({ stage, name, done, total: 1 });
+        }
+      }`,
+  }));
+  assertEquals(stderr.trim().split("\n"), [
+    "Compiling the a library, once",
+    "Compiling the b library, once",
+    "Downloading a",
+    "Downloading b",
+  ]);
 });
