@@ -16,6 +16,7 @@ export const ISA = {
   avx512: 3,
   neon: 4,
   amx: 5,
+  avx512bw: 6,
 } as const;
 
 export const FORMAT = {

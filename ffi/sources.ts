@@ -55,6 +55,7 @@ import quantizedLibraryC from "./quantized/library.c" with { type: "text" };
 import quantizedMatrixOperandsH from "./quantized/matrix_operands.h" with { type: "text" };
 import quantizedMatrixTileH from "./quantized/matrix_tile.h" with { type: "text" };
 import quantizedOperandsH from "./quantized/operands.h" with { type: "text" };
+import quantizedPairedH from "./quantized/paired.h" with { type: "text" };
 import quantizedPb16iH from "./quantized/pb16i.h" with { type: "text" };
 import quantizedUnpackersH from "./quantized/unpackers.h" with { type: "text" };
 
@@ -113,6 +114,7 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "quantized/matrix_operands.h": quantizedMatrixOperandsH,
   "quantized/matrix_tile.h": quantizedMatrixTileH,
   "quantized/operands.h": quantizedOperandsH,
+  "quantized/paired.h": quantizedPairedH,
   "quantized/pb16i.h": quantizedPb16iH,
   "quantized/unpackers.h": quantizedUnpackersH,
 };

@@ -25,7 +25,8 @@ export const COMMON_FLAGS: readonly string[] = [
 ];
 
 const AVX2 = ["-mavx2", "-mfma", "-mf16c"];
-const AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"];
+const AVX512 = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
+const AVX512_VNNI = ["-DTRD_AVX512", "-DTRD_VNNI", ...AVX2, ...AVX512, "-mavx512vnni"];
 
 /** Every instruction set's flags, from the slowest set to the fastest. */
 export const ISA_FLAGS: Readonly<Record<Isa, readonly string[]>> = {
@@ -33,9 +34,10 @@ export const ISA_FLAGS: Readonly<Record<Isa, readonly string[]>> = {
   // The one spelling that gcc, clang and zig all take.
   neon: ["-DTRD_NEON", "-mcpu=generic+dotprod"],
   avx2: ["-DTRD_AVX2", ...AVX2],
-  avxvnni: ["-DTRD_AVXVNNI", ...AVX2, "-mavxvnni"],
-  avx512: ["-DTRD_AVX512", ...AVX2, ...AVX512],
-  amx: ["-DTRD_AVX512", "-DTRD_AMX", ...AVX2, ...AVX512],
+  avxvnni: ["-DTRD_AVX2", "-DTRD_VNNI", ...AVX2, "-mavxvnni"],
+  avx512bw: ["-DTRD_AVX512", ...AVX2, ...AVX512],
+  avx512: AVX512_VNNI,
+  amx: [...AVX512_VNNI, "-DTRD_AMX"],
 };
 
 /** Threads, loading and the op loop, for the baseline of the architecture. */

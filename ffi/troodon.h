@@ -31,6 +31,7 @@ typedef enum {
   TRD_ISA_AVX512,
   TRD_ISA_NEON,
   TRD_ISA_AMX,
+  TRD_ISA_AVX512BW,
 } trd_isa;
 
 typedef enum {

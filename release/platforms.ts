@@ -11,7 +11,7 @@ export interface Platform {
   readonly hasCuda?: boolean;
 }
 
-const X64: Isa[] = ["scalar", "avx2", "avxvnni", "avx512"];
+const X64: Isa[] = ["scalar", "avx2", "avxvnni", "avx512bw", "avx512"];
 const ARM64: Isa[] = ["scalar", "neon"];
 
 /** By `Deno.build.target`. */

@@ -39,15 +39,15 @@ static bool supports(int isa) {
   const registers extended = identify(7, 0);
   if (!has_all(saved_state, YMM_STATE) || !has_all(extended.b, bit_AVX2)) return false;
   if (isa == TRD_ISA_AVXVNNI) return extended.a >= 1 && has_all(identify(7, 1).a, AVX_VNNI);
-  if (isa == TRD_ISA_AMX) {
-    enum { TILE_STATE = 0x60000, AMX_TILE = 1 << 24, AMX_INT8 = 1 << 25 };
-    if (!has_all(saved_state, TILE_STATE) || !has_all(extended.d, AMX_TILE | AMX_INT8))
-      return false;
-    if (!may_use_matrices()) return false;
-  } else if (isa != TRD_ISA_AVX512)
-    return isa == TRD_ISA_AVX2;
-  return has_all(saved_state, ZMM_STATE) && has_all(extended.c, AVX512_VNNI) &&
-         has_all(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | 1U << 31 /* VL */);
+  if (isa == TRD_ISA_AVX2) return true;
+  const unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | 1U << 31 /* VL */;
+  if (!has_all(saved_state, ZMM_STATE) || !has_all(extended.b, wide)) return false;
+  if (isa == TRD_ISA_AVX512BW) return true;
+  if (!has_all(extended.c, AVX512_VNNI)) return false;
+  if (isa != TRD_ISA_AMX) return isa == TRD_ISA_AVX512;
+  enum { TILE_STATE = 0x60000, AMX_TILE = 1 << 24, AMX_INT8 = 1 << 25 };
+  return has_all(saved_state, TILE_STATE) && has_all(extended.d, AMX_TILE | AMX_INT8) &&
+         may_use_matrices();
 }
 
 #elif defined(__aarch64__) && defined(__linux__)

@@ -12,7 +12,7 @@
 
 #if defined(TRD_AVX512)
 #define LANES 8
-#elif defined(TRD_AVX2) || defined(TRD_AVXVNNI)
+#elif defined(TRD_AVX2)
 #define LANES 4
 #else
 #define LANES 2

@@ -12,6 +12,11 @@
 //   dot_quads(sum, codes, x)   sum + the dot product of each lane's four bytes; x is signed
 //
 // dot_quads comes in three kinds, which QUAD_DOT names. Codes below 64 suit all of them.
+// The paired kind comes with three more functions:
+//
+//   shuffle_bytes(v, order)    the bytes that `order` picks, within each 16
+//   add_quads(v)               the sum of each four lanes, as a vector of four
+//   store_split_quads(p, v)    each four lanes as int16 in the order 0, 2, 1, 3
 #ifndef TRD_SIMD_H
 #define TRD_SIMD_H
 
@@ -28,7 +33,7 @@
 
 #if defined(TRD_AVX512)
 #define LANES 16
-#elif defined(TRD_AVX2) || defined(TRD_AVXVNNI)
+#elif defined(TRD_AVX2)
 #define LANES 8
 #else
 #define LANES 4
@@ -58,7 +63,7 @@ typedef uint16_t vh __attribute__((vector_size(4 * LANES)));
 
 #if defined(TRD_AVX512)
 #include "simd_avx512.h"
-#elif defined(TRD_AVX2) || defined(TRD_AVXVNNI)
+#elif defined(TRD_AVX2)
 #include "simd_avx2.h"
 #elif defined(TRD_NEON)
 #include "simd_neon.h"

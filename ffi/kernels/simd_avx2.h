@@ -49,7 +49,7 @@ INLINE vi dot_pairs(vi sum, vi a, vi b) {
   return sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-#ifdef TRD_AVXVNNI
+#ifdef TRD_VNNI
 #define QUAD_DOT QUAD_DOT_UNSIGNED
 
 INLINE vi dot_quads(vi sum, vi codes, vi x) {
@@ -62,24 +62,12 @@ INLINE vi dot_quads(vi sum, vi codes, vi x) {
   return (vi)((vh)sum + (vh)_mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
 }
 
-// What dot_quads would add for codes that are all `code`, were each four lanes the bytes of an x.
-INLINE int32_t paired_sum(vi v, int code) {
-  __m128i pairs = _mm_packs_epi32(low_half(v), high_half(v));
-  pairs = _mm_madd_epi16(pairs, _mm_set1_epi16((int16_t)code));
-  pairs = _mm_add_epi32(pairs, _mm_shuffle_epi32(pairs, 0x4e));
-  return _mm_cvtsi128_si32(_mm_packs_epi32(pairs, pairs));
+INLINE vi shuffle_bytes(vi v, vh order) {
+  return (vi)_mm256_shuffle_epi8((__m256i)v, (__m256i)order);
 }
 
-// Byte `index` of each lane as an int16, twice.
-INLINE vi doubled_byte(vi v, int index, bool is_signed) {
-  // An order of 128 or more picks zero.
-  const vu first_bytes = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001 + 0x80008000;
-  const vh low = (vh)first_bytes + (uint16_t)index;
-  if (!is_signed) return (vi)_mm256_shuffle_epi8((__m256i)v, (__m256i)low);
-  return (vi)((vs)_mm256_shuffle_epi8((__m256i)v, (__m256i)(low << 8)) >> 8);
-}
+INLINE __m128i add_quads(vi v) { return _mm_add_epi32(low_half(v), high_half(v)); }
 
-// Each four lanes as int16 in the order 0, 2, 1, 3: a quad's even bytes, then its odd ones.
 INLINE void store_split_quads(uint8_t *to, vi v) {
   __m128i shorts = _mm_packs_epi32(low_half(v), high_half(v));
   _mm_storeu_si128((__m128i *)to, _mm_shufflehi_epi16(_mm_shufflelo_epi16(shorts, 0xd8), 0xd8));

@@ -1,7 +1,6 @@
-// simd.h for AVX-512 with BW, DQ, VL and VNNI.
+// simd.h for AVX-512 with BW, DQ and VL, and for the same with VNNI.
 #include <immintrin.h>
 
-#define QUAD_DOT QUAD_DOT_UNSIGNED
 #define FLOAT_ACCUMULATORS 24
 #define TILE_PANELS 4
 #ifndef KEEP_IN_REGISTER
@@ -33,6 +32,9 @@ INLINE vi lookup(const int8_t *table, vi v) {
   return (vi)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), (__m512i)v);
 }
 
+#ifdef TRD_VNNI
+#define QUAD_DOT QUAD_DOT_UNSIGNED
+
 INLINE vi dot_pairs(vi sum, vi a, vi b) {
   return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
@@ -40,3 +42,28 @@ INLINE vi dot_pairs(vi sum, vi a, vi b) {
 INLINE vi dot_quads(vi sum, vi codes, vi x) {
   return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)codes, (__m512i)x);
 }
+#else
+#define QUAD_DOT QUAD_DOT_PAIRED
+
+INLINE vi dot_pairs(vi sum, vi a, vi b) {
+  return sum + (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE vi dot_quads(vi sum, vi codes, vi x) {
+  return (vi)((vh)sum + (vh)_mm512_maddubs_epi16((__m512i)codes, (__m512i)x));
+}
+
+INLINE vi shuffle_bytes(vi v, vh order) {
+  return (vi)_mm512_shuffle_epi8((__m512i)v, (__m512i)order);
+}
+
+INLINE __m128i add_quads(vi v) {
+  const __m256i halves = _mm256_add_epi32(_mm512_castsi512_si256((__m512i)v),
+                                          _mm512_extracti64x4_epi64((__m512i)v, 1));
+  return _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+}
+
+INLINE void store_split_quads(uint8_t *to, vi v) {
+  _mm256_storeu_si256((__m256i *)to, _mm512_cvtepi32_epi16(_mm512_shuffle_epi32((__m512i)v, 0xd8)));
+}
+#endif

@@ -5,6 +5,7 @@
 
 #include "../kernels/vector_math.h"
 #include "lanes.h"
+#include "paired.h"
 
 enum {
   TILE_ROWS = 4,

@@ -59,7 +59,7 @@ export const LOAD_FLAGS: Flags = {
   "device": { value: "DEVICE", help: "auto (the default), cpu or cuda" },
   "isa": {
     value: "ISA",
-    help: "scalar, avx2, avxvnni, avx512, amx or neon (default: the best here)",
+    help: "scalar, avx2, avxvnni, avx512bw, avx512, amx or neon (default: the best here)",
   },
   "profile": { help: "End with the time, GB/s and GFLOP/s of each stage, on stderr" },
 };

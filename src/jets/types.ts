@@ -116,7 +116,7 @@ export interface JetsOptions {
   /** Default: the least of the physical cores, the affinity mask and the cgroup's quota. */
   readonly threads?: number;
   /** The instruction set. Default: the best that this CPU has. */
-  readonly isa?: "scalar" | "avx2" | "avxvnni" | "avx512" | "amx" | "neon";
+  readonly isa?: "scalar" | "avx2" | "avxvnni" | "avx512bw" | "avx512" | "amx" | "neon";
   /** The host memory that one job's ledger may come to. Default 1 GB. */
   readonly memoryBytes?: number;
 }

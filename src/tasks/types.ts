@@ -32,7 +32,7 @@ export interface LoadOptions extends DraftOptions {
   /** Default: the least of the physical cores, the affinity mask and the cgroup's quota. */
   readonly threads?: number;
   /** The instruction set. Default: the best that this CPU has. */
-  readonly isa?: "scalar" | "avx2" | "avxvnni" | "avx512" | "amx" | "neon";
+  readonly isa?: "scalar" | "avx2" | "avxvnni" | "avx512bw" | "avx512" | "amx" | "neon";
   /** The most rows in one step. Default 256, and 1024 for a diffusion model. */
   readonly batch?: number;
   /**

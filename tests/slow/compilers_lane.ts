@@ -17,7 +17,7 @@ import {
 
 // The others share all but a few lines with one of these, and each takes a minute.
 const DISTINCT_ISAS = NATIVE_ISAS.filter((isa, i) =>
-  !["avxvnni", "avx512"].includes(isa) || i === NATIVE_ISAS.length - 1
+  !["avxvnni", "avx512bw", "avx512"].includes(isa) || i === NATIVE_ISAS.length - 1
 );
 
 for (const isa of DISTINCT_ISAS) {

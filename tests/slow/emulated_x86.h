@@ -4,7 +4,7 @@
 #define SIMDE_NO_INLINE
 // No register holds an emulated vector.
 #define KEEP_IN_REGISTER(v) (void)(v)
-#ifdef TRD_AVXVNNI
+#ifdef TRD_AVX2
 #include <simde/x86/avx512/dpbusd.h>
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
 #else
@@ -45,6 +45,7 @@ static simde__m512d emulated_load(unsigned mask, const double *from) {
 #define _mm512_cvtepu16_epi32(v) EACH_LANE(int32_t, ((__v16hu)(v))[i])
 #define _mm512_cvtepu8_epi32(v) EACH_LANE(int32_t, ((__v16qu)(v))[i])
 #define _mm512_cvtepi32_epi8(v) (__m128i) EACH_LANE(int8_t, ((emulated_ints)(v))[i])
+#define _mm512_cvtepi32_epi16(v) (__m256i) EACH_LANE(int16_t, ((emulated_ints)(v))[i])
 #define _mm512_reduce_max_epi32(v) emulated_max((emulated_ints)(v))
 #define _mm512_reduce_add_epi32(v) emulated_sum((emulated_ints)(v))
 #endif

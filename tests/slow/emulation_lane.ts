@@ -18,7 +18,7 @@ const missing = !NATIVE_ISAS.includes("avx2") && "this CPU lacks AVX2" ||
   (await run(["cc", "-E", "-include", "simde/simde-arch.h", "-xc", "/dev/null"])).code !== 0 &&
     "SIMDe is not installed";
 
-for (const isa of ["avxvnni", "avx512", "amx"]) {
+for (const isa of ["avxvnni", "avx512bw", "avx512", "amx"]) {
   testUnless(missing, `${isa}, emulated on AVX2, gives the same bits`, async () => {
     const flags = [
       ...ISA_FLAGS[isa].filter((flag) => flag.startsWith("-D") || ISA_FLAGS.avx2.includes(flag)),

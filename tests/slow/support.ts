@@ -12,7 +12,7 @@ export const STRICT = ["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"];
 export const NO_INLINING = ["-Dalways_inline=unused", "-fno-inline"];
 export const SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 export const SANITIZED_C = [...SANITIZERS, ...NO_INLINING, "-O1", "-g1"].join(" ");
-export const X86_ISAS = ["scalar", "avx2", "avxvnni", "avx512", "amx"];
+export const X86_ISAS = ["scalar", "avx2", "avxvnni", "avx512bw", "avx512", "amx"];
 
 export const NOT_LINUX_X86 = Deno.build.target !== "x86_64-unknown-linux-gnu" &&
   "this is not Linux on x86-64";
