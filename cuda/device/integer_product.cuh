@@ -61,7 +61,8 @@ template <const unpacker &U, int ROWS, int PANELS> struct IntegerProduct {
         int least = EVERY_BYTE;
         const int index = span * GROUPS + group;
         if constexpr (HAS_SCALES) scale = of_group(scales_of(own, index >> 2), index);
-        if constexpr (HAS_MINS) least *= of_group(mins_of(own, index >> 2), index);
+        if constexpr (HAS_MINS)
+          least = __byte_perm(mins_of(own, index >> 2), 0, index % 4 * 0x1111);
         EACH(t, TILES) {
           int dots[2] = {};
           UNROLL for (int half = group; half < 2; half += GROUPS) {
