@@ -4,6 +4,7 @@
 // `s` bytes wide, lies at byte 16 * o + column * s of the panel's block. Codes go in fields of four
 // bytes. Every GGUF format keeps neighbouring weights in neighbouring bytes, so one vector load
 // gives each lane four consecutive weights of its own column, and not a byte is added.
+// pack.c also reorders the bits of a few formats.
 #ifndef TRD_LAYOUT_H
 #define TRD_LAYOUT_H
 

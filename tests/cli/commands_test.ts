@@ -2,6 +2,7 @@ import { assert, assertEquals, assertMatch, assertStringIncludes } from "@std/as
 import { evaluate } from "../../src/tasks/measure/evaluate.ts";
 import { inspect } from "../../src/tasks/inspect.ts";
 import { Runtime } from "../../src/tasks/runtime.ts";
+import { fixture } from "../formats/byte_model_support.ts";
 import { outcome, ROOT, startDeno, startTroodon, troodon, troodonJson } from "../support/cli.ts";
 import { temporaryFolder } from "../support/extras.ts";
 import { MockHub } from "../support/mock_hub.ts";
@@ -136,6 +137,18 @@ Deno.test("bench reports both speeds and its workload", async () => {
   ]);
   assert(json.prefillTokensPerSecond > 0 && json.decodeTokensPerSecond > 0);
   assertEquals([json.prompt, json.generate, json.depth, json.runtime.threads], [8, 2, 3, 1]);
+});
+
+Deno.test("bench leaves its warm-up out of a profile", async () => {
+  for (const model of [CHAT, fixture("clm-plain.clm")]) {
+    const [once, twice] = await Promise.all([1, 2].map(async (repeat) => {
+      const flags = ["--prompt", 8, "--generate", 2, "--repeat", repeat, "--profile"];
+      const { runtime } = await troodonJson(["bench", "-m", model, ...flags]);
+      return runtime.profile.reduce((sum, { operations }) => sum + operations, 0);
+    }));
+    assert(once > 0);
+    assertEquals(twice, 2 * once);
+  }
 });
 
 Deno.test("inspect needs no native code, and its shares of formats add up", async () => {

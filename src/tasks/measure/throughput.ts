@@ -29,7 +29,7 @@ export function median(values: readonly number[]): number {
 
 /** A CLM has no cache: a prompt is so many windows, and each new byte takes a whole one. */
 async function measureWindows(
-  { engine, info: { context: window, vocabulary } }: Runtime,
+  { engine, info: { context: window, vocabulary }, profile }: Runtime,
   { prompt, generate, parallel, repeat }: Workload,
   signal?: AbortSignal,
 ): Promise<Throughput> {
@@ -51,6 +51,7 @@ async function measureWindows(
     return sequences * windows / (performance.now() - began) * 1000;
   }
   await windowsPerSecond(parallel, 1);
+  profile?.reset();
   const [prefill, decode]: number[][] = [[], []];
   for (let run = 0; run < repeat; run++) {
     prefill.push(window * await windowsPerSecond(parallel * Math.ceil(prompt / window), 1));
@@ -124,6 +125,7 @@ export async function measureThroughput(
   }
 
   await rate(0, 1, Math.min(longest, limits.rows));
+  runtime.profile?.reset();
   const [prefill, decode]: number[][] = [[], []];
   for (let run = 0; run < repeat; run++) {
     prefill.push(await rate(depth, 1, prompt));
