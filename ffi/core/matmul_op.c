@@ -175,6 +175,20 @@ static void multiply_any(const matmul_job *job, trd_product product) {
   }
 }
 
+// With few rows, a task's panels lie far apart and the next task takes up where each one ends. That
+// makes long streams, which the CPU prefetches best. An odd number of tasks take part, since
+// streams that are a large power of two apart compete for the same places in the caches.
+static trd_panel_set panels_of_task(const matmul_job *job, const trd_target *target, int rows,
+                                    int task) {
+  const int most_panels = job->task_columns / TRD_PANEL_COLUMNS;
+  const int spread_tasks = (tasks_of(target, job->task_columns) - 1) | 1;
+  if (rows <= MOST_STREAMED_ROWS && most_panels <= STRIP_PANELS && task < spread_tasks) {
+    return (trd_panel_set){task * TRD_PANEL_COLUMNS, spread_tasks * TRD_PANEL_COLUMNS, most_panels};
+  }
+  return (trd_panel_set){task * job->task_columns, TRD_PANEL_COLUMNS,
+                         min_int(most_panels, panels_of(target) - task * most_panels)};
+}
+
 static void multiply_task(const void *argument, int index, int thread) {
   const matmul_job *job = argument;
   const run *own = &job->runs[index / job->tasks_per_run];
@@ -183,34 +197,27 @@ static void multiply_task(const void *argument, int index, int thread) {
   for (; task >= tasks_of(target, job->task_columns); target++) {
     task -= tasks_of(target, job->task_columns);
   }
-  // With few rows, a task's panels lie far apart and the next task takes up where each one ends.
-  // That makes long streams, which the CPU prefetches best.
-  const int most_panels = job->task_columns / TRD_PANEL_COLUMNS;
-  const bool spread = own->rows <= MOST_STREAMED_ROWS && most_panels <= STRIP_PANELS;
-  const int first = spread ? task : task * most_panels;
-  const int step = spread ? tasks_of(target, job->task_columns) : 1;
-  const int panels = min_int(most_panels, panels_of(target) - first);
-
-  const size_t panel_bytes = TRD_PANEL_COLUMNS * column_bytes(target->matrix->format, job->depth);
-  const trd_panel_set set = {first * TRD_PANEL_COLUMNS, step * TRD_PANEL_COLUMNS, panels};
+  const trd_panel_set set = panels_of_task(job, target, own->rows, task);
+  const size_t stride = column_bytes(target->matrix->format, job->depth);
   for (int row = 0; row < min_int(own->rows, ROWS_AHEAD); row++)
     prefetch_result(result_row(job, own, target, row), set);
   thread_scratch *scratch = &job->engine->scratch[thread];
   memset(scratch->sums, 0,
-         sizeof(float) * own->rows * round_up(panels, STRIP_PANELS) * TRD_PANEL_COLUMNS);
+         sizeof(float) * own->rows * round_up(set.count, STRIP_PANELS) * TRD_PANEL_COLUMNS);
   for (size_t tap = 0, taps = job->op->taps; tap < taps; tap++) {
     const size_t input = tap * job->slots + own->first_slot;
-    const size_t panel = (own->expert * taps + tap) * panels_of(target) + first;
+    const size_t column =
+        (own->expert * taps + tap) * panels_of(target) * TRD_PANEL_COLUMNS + set.first;
     multiply_any(job, (trd_product){
                           .x = job->inputs + input,
                           .codes = codes_of(job, own, tap),
-                          .panels = target->matrix->panels + panel * panel_bytes,
+                          .panels = target->matrix->panels + column * stride,
                           .sums = scratch->sums,
                           .scratch = scratch->kernel,
                           .rows = own->rows,
-                          .columns = panels * TRD_PANEL_COLUMNS,
+                          .columns = set.count * TRD_PANEL_COLUMNS,
                           .depth = job->depth,
-                          .panel_bytes = step * panel_bytes,
+                          .panel_bytes = set.step * stride,
                       });
   }
   write_results(job, own, target, set, scratch->sums);

@@ -73,14 +73,15 @@ INLINE size_t prefetch_distance(tile_shape t) {
   return early + 4 * PREFETCH_BYTES / (tiles_abreast(t) * tile_panels(t));
 }
 
-// Asks for a step's share of the bytes that its span reads. A burst would overflow the miss queue.
-INLINE void prefetch_step(tile_shape t, weights w, int span, int step) {
+// Asks for one turn's share of the bytes that `spans` spans read, from span `first` on. A burst
+// would overflow the miss queue, and any order but a rising one would mislead the CPU's prefetcher.
+INLINE void prefetch_turn(tile_shape t, weights w, int first, int spans, int turn) {
   const unpacker *u = t.u;
   const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32);
-  const int lines = divide_up(bytes, 64);
+  const int lines = divide_up(spans * bytes, 64);
   UNROLL for (int line = 0; line < lines; line++) {
-    if (line * span_steps(u) / lines != step) continue;
-    const size_t ahead = (size_t)span * bytes + (size_t)line * 64 + prefetch_distance(t);
+    if (line * spans * span_steps(u) / lines != turn) continue;
+    const size_t ahead = (size_t)first * bytes + (size_t)line * 64 + prefetch_distance(t);
     UNROLL for (int panel = 0; panel < tile_panels(t); panel++) {
       __builtin_prefetch(w.panels + panel * w.panel_bytes + ahead);
     }
@@ -114,7 +115,7 @@ INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int f
   UNROLL for (int turn = first; turn < first + count; turn++) {
     const int step = step_in_turn(t, turn);
     const int index = span * span_steps(t.u) + step;
-    if (!t.staged) prefetch_step(t, w, span, turn);
+    if (!t.staged && !raises_codes(t)) prefetch_turn(t, w, span, 1, turn);
     vi codes[ROW_VECTORS];
     EACH_VECTOR {
       codes[v] = step_codes(t, w, v, span, step);
@@ -202,6 +203,7 @@ INLINE void add_crumbs(tile_shape t, weights w, const uint8_t *x, int span, int 
                        accumulators totals) {
   accumulators raised = {0};
   UNROLL for (int i = 0; i < 16; i++) {
+    prefetch_turn(t, w, span, 4, 4 * step + i);
     add_steps(t, w, x, span + i % 4, step + i / 4, 1, i % 2 ? raised : totals);
   }
   EACH_VECTOR {
