@@ -39,22 +39,30 @@ INLINE void tile(const float_job *job, int format, int rows, int first_panel, in
   const size_t vector_bytes = (size_t)LANES * BLOCK_LAYOUTS[format].bytes;
   const size_t panel_bytes = job->w->panel_bytes;
   const size_t k_bytes = job->w->k_bytes;
-  const uintptr_t ahead = job->w->ahead;
+  // A line holds two rows of a panel of halves, so its even and odd panels take turns to prefetch.
+  const int sharing = BLOCK_LAYOUTS[format].bytes == 2 && panels > 1 ? 2 : 1;
+  uintptr_t ahead = job->w->ahead;
+  const uintptr_t other_turn = sharing > 1 ? ahead ^ (ahead + panel_bytes) : 0;
   const uint8_t *w = job->w->bytes + first_panel * panel_bytes;
   float *out = job->sums + (size_t)first_panel * TRD_PANEL_COLUMNS;
   const float *x[FLOAT_ROWS];
   vf sums[FLOAT_ROWS][STRIP_PANELS * PANEL_VECTORS];
   UNROLL for (int r = 0; r < rows; r++) {
     x[r] = job->x[r] + job->from;
-    UNROLL for (int v = 0; v < vectors; v++) {
-      sums[r][v] = load(out + r * job->stride + (size_t)v * LANES);
+    UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = (vf){0};
+  }
+  if (!job->w->is_first) {
+    UNROLL for (int r = 0; r < rows; r++) {
+      UNROLL for (int v = 0; v < vectors; v++) {
+        sums[r][v] = load(out + r * job->stride + (size_t)v * LANES);
+      }
     }
   }
-  for (size_t k = 0, depth = job->depth; k < depth; k++, w += k_bytes) {
+  for (size_t k = 0, depth = job->depth; k < depth; k++, w += k_bytes, ahead ^= other_turn) {
     vf weights[STRIP_PANELS * PANEL_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
       const uint8_t *panel = w + v / PANEL_VECTORS * panel_bytes;
-      if (v % PANEL_VECTORS == 0) prefetch_ahead(panel, ahead);
+      if (v % (sharing * PANEL_VECTORS) == 0) prefetch_ahead(panel, ahead);
       weights[v] = load_float(format, panel + v % PANEL_VECTORS * vector_bytes);
     }
     UNROLL for (int r = 0; r < rows; r++) {
@@ -109,8 +117,9 @@ __attribute__((noinline)) static void sweep_widened(float_job job, int rows) {
         }
       }
       const size_t k_bytes = sizeof(vf) * PANEL_VECTORS;
-      const trd_float_panels own = {(uint8_t *)widened, k_bytes, depth * k_bytes,
-                                    TRD_FORMAT_F32,     count,   0};
+      const trd_float_panels own = {(uint8_t *)widened,     k_bytes, depth * k_bytes,
+                                    TRD_FORMAT_F32,         count,   0,
+                                    w.is_first && from == 0};
       float *sums = job.sums + (size_t)first * TRD_PANEL_COLUMNS;
       sweep_singles((float_job){&own, job.x, sums, job.stride, job.from + from, depth}, rows);
     }

@@ -13,6 +13,8 @@ typedef struct {
   int count;
   // Added to the address of each weight, this gives one that will be needed soon.
   uintptr_t ahead;
+  // Whether the sums start at zero, whatever their memory holds.
+  bool is_first;
 } trd_float_panels;
 
 // sums[r * stride + n] = fma(x[r][from + i], w[i, n], itself), for i rising through `depth` values.
