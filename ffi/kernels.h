@@ -11,6 +11,8 @@ enum {
   ATTEND_ROWS = 24,
   // The most strips in one call of `multiply_strips`.
   RUN_STRIPS = 4,
+  // How many rows early `finish` asks for a result's lines.
+  ROWS_AHEAD = 8,
   // What each may use of its thread's scratch memory.
   KERNEL_SCRATCH_BYTES = 320 << 10,
 };
@@ -42,12 +44,15 @@ typedef struct {
   int count;
 } trd_panel_set;
 
-// out[n] = (sum * scale + bias) * factor, for one row's sums and the columns below `columns`.
-// `scale` and `bias` lie as the sums do, and either may be null.
+// out[places[r], n] = (sums[r, n] * scale[n] + bias[n]) * (1 / (divisor * factors[r])), for one
+// strip's panels and the columns below `columns`. `scale`, `bias` and `factors` may be null.
 typedef struct {
   const float *scale;
   const float *bias;
-  float factor;
+  const float *factors;
+  const int *places;
+  float divisor;
+  int rows;
   int columns;
   trd_panel_set panels;
 } trd_finish;

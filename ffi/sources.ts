@@ -33,6 +33,7 @@ import coreSequenceOpsC from "./core/sequence_ops.c" with { type: "text" };
 import coreTrigonometryH from "./core/trigonometry.h" with { type: "text" };
 import kernelsAttentionC from "./kernels/attention.c" with { type: "text" };
 import kernelsConvertC from "./kernels/convert.c" with { type: "text" };
+import kernelsFinishC from "./kernels/finish.c" with { type: "text" };
 import kernelsFloatTileC from "./kernels/float_tile.c" with { type: "text" };
 import kernelsLibraryC from "./kernels/library.c" with { type: "text" };
 import kernelsLibraryH from "./kernels/library.h" with { type: "text" };
@@ -45,6 +46,7 @@ import kernelsSimdAvx2H from "./kernels/simd_avx2.h" with { type: "text" };
 import kernelsSimdAvx512H from "./kernels/simd_avx512.h" with { type: "text" };
 import kernelsSimdNeonH from "./kernels/simd_neon.h" with { type: "text" };
 import kernelsSimdScalarH from "./kernels/simd_scalar.h" with { type: "text" };
+import kernelsStagesC from "./kernels/stages.c" with { type: "text" };
 import kernelsVectorMathH from "./kernels/vector_math.h" with { type: "text" };
 import quantizedAmxH from "./quantized/amx.h" with { type: "text" };
 import quantizedDecodeH from "./quantized/decode.h" with { type: "text" };
@@ -92,6 +94,7 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "core/trigonometry.h": coreTrigonometryH,
   "kernels/attention.c": kernelsAttentionC,
   "kernels/convert.c": kernelsConvertC,
+  "kernels/finish.c": kernelsFinishC,
   "kernels/float_tile.c": kernelsFloatTileC,
   "kernels/library.c": kernelsLibraryC,
   "kernels/library.h": kernelsLibraryH,
@@ -104,6 +107,7 @@ export const SOURCES: Readonly<Record<string, string>> = {
   "kernels/simd_avx512.h": kernelsSimdAvx512H,
   "kernels/simd_neon.h": kernelsSimdNeonH,
   "kernels/simd_scalar.h": kernelsSimdScalarH,
+  "kernels/stages.c": kernelsStagesC,
   "kernels/vector_math.h": kernelsVectorMathH,
   "quantized/amx.h": quantizedAmxH,
   "quantized/decode.h": quantizedDecodeH,

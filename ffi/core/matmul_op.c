@@ -5,7 +5,7 @@
 
 #include "engine.h"
 
-enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32, MOST_STREAMED_ROWS = 32, ROWS_AHEAD = 8 };
+enum { TASKS_PER_THREAD = 8, LEAST_SPLIT_ROWS = 32, MOST_STREAMED_ROWS = 32 };
 enum { STRIP_PANELS = TRD_STRIP_COLUMNS / TRD_PANEL_COLUMNS };
 
 typedef struct {
@@ -108,53 +108,36 @@ static int count_tasks(const trd_matmul *op, int task_columns) {
   return count;
 }
 
-static float *result_row(const matmul_job *job, const run *own, const trd_target *target, int row) {
-  return target->out + (size_t)job->results[own->first_slot + row] * target->matrix->columns;
-}
-
-// A result's lines were last in another core's cache, or in none.
-static void prefetch_result(const float *row, trd_panel_set panels) {
-  for (int i = 0; i < panels.count; i++) {
-    __builtin_prefetch(row + panels.first + (size_t)i * panels.step, 1);
-  }
-}
-
-// The task's entries of a vector, side by side as its sums are. Null if there is no vector.
-static const float *gather_entries(const float *vector, const run *own, int columns,
-                                   trd_panel_set panels, float *out) {
-  for (int i = 0, at = panels.first; vector && i < panels.count && at < columns;
-       i++, at += panels.step) {
-    memcpy(out + (size_t)i * TRD_PANEL_COLUMNS, vector + (size_t)own->expert * columns + at,
-           sizeof(float) * min_int(TRD_PANEL_COLUMNS, columns - at));
-  }
-  return vector ? out : NULL;
-}
-
-static void write_strip(const matmul_job *job, const run *own, const trd_target *target,
-                        trd_panel_set panels, const float *sums) {
-  const int columns = target->matrix->columns;
-  float entries[2][TRD_STRIP_COLUMNS] = {0};
-  trd_finish finish = {.scale = gather_entries(target->scale, own, columns, panels, entries[0]),
-                       .bias = gather_entries(target->bias, own, columns, panels, entries[1]),
-                       .factor = 1,
-                       .panels = panels,
-                       .columns = columns};
-  for (int row = 0; row < own->rows; row++, sums += TRD_STRIP_COLUMNS) {
-    if (row + ROWS_AHEAD < own->rows)
-      prefetch_result(result_row(job, own, target, row + ROWS_AHEAD), panels);
-    if (target->matrix->format == TRD_FORMAT_TERNARY) {
-      finish.factor = 1 / (target->divisor * job->factors[own->first_slot + row]);
+// The first results' lines arrive while the sums are made. `finish` asks for the others.
+static void prefetch_results(const matmul_job *job, const run *own, const trd_target *target,
+                             trd_panel_set panels) {
+  for (int row = 0; row < min_int(own->rows, ROWS_AHEAD); row++) {
+    const float *out =
+        target->out + (size_t)job->results[own->first_slot + row] * target->matrix->columns;
+    for (int i = 0; i < panels.count; i++) {
+      __builtin_prefetch(out + panels.first + (size_t)i * panels.step, 1);
     }
-    job->engine->kernels->finish(&finish, sums, result_row(job, own, target, row));
   }
 }
 
 static void write_results(const matmul_job *job, const run *own, const trd_target *target,
                           trd_panel_set panels, const float *sums) {
+  const trd_matrix *matrix = target->matrix;
+  const size_t entries = (size_t)own->expert * matrix->columns;
+  trd_finish finish = {
+      .scale = target->scale ? target->scale + entries : NULL,
+      .bias = target->bias ? target->bias + entries : NULL,
+      .factors = matrix->format == TRD_FORMAT_TERNARY ? job->factors + own->first_slot : NULL,
+      .places = job->results + own->first_slot,
+      .divisor = target->divisor,
+      .rows = own->rows,
+      .columns = matrix->columns,
+  };
   for (int i = 0; i < panels.count; i += STRIP_PANELS) {
-    const trd_panel_set strip = {panels.first + i * panels.step, panels.step,
-                                 min_int(STRIP_PANELS, panels.count - i)};
-    write_strip(job, own, target, strip, sums + sums_index(own->rows, i * TRD_PANEL_COLUMNS));
+    finish.panels = (trd_panel_set){panels.first + i * panels.step, panels.step,
+                                    min_int(STRIP_PANELS, panels.count - i)};
+    job->engine->kernels->finish(&finish, sums + sums_index(own->rows, i * TRD_PANEL_COLUMNS),
+                                 target->out);
   }
 }
 
@@ -199,8 +182,7 @@ static void multiply_task(const void *argument, int index, int thread) {
   }
   const trd_panel_set set = panels_of_task(job, target, own->rows, task);
   const size_t stride = column_bytes(target->matrix->format, job->depth);
-  for (int row = 0; row < min_int(own->rows, ROWS_AHEAD); row++)
-    prefetch_result(result_row(job, own, target, row), set);
+  prefetch_results(job, own, target, set);
   thread_scratch *scratch = &job->engine->scratch[thread];
   memset(scratch->sums, 0,
          sizeof(float) * own->rows * round_up(set.count, STRIP_PANELS) * TRD_PANEL_COLUMNS);

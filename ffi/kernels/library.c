@@ -3,7 +3,7 @@
 const trd_kernels *trd_kernel_table(void) {
   static const trd_kernels TABLE = {
       .attend = trd_attend_rows,
-      .finish = trd_finish_row,
+      .finish = trd_finish_strip,
       .norm = trd_norm_row,
       .sequence_norm = trd_norm_rows,
       .stage = trd_apply_stage,

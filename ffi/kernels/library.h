@@ -22,7 +22,7 @@ void trd_float_product(const trd_float_panels *w, const float *const *x, int row
                        int depth, float *sums, size_t stride);
 
 void trd_attend_rows(const trd_attention *attention, void *scratch);
-void trd_finish_row(const trd_finish *finish, const float *sums, float *out);
+void trd_finish_strip(const trd_finish *finish, const float *sums, float *out);
 void trd_norm_row(const trd_norm *op, const float *x, float *out);
 void trd_norm_rows(const trd_norm *op, const float *x, int rows, float *out);
 void trd_apply_stage(const trd_stage *stage, const float *x, const float *operand, int count,

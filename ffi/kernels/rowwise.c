@@ -4,21 +4,6 @@
 #include "library.h"
 #include "vector_math.h"
 
-void trd_finish_row(const trd_finish *finish, const float *sums, float *out) {
-  const trd_finish f = *finish;
-  for (int panel = 0; panel < f.panels.count; panel++) {
-    UNROLL for (int lane = 0; lane < TRD_PANEL_COLUMNS; lane += LANES) {
-      const int at = panel * TRD_PANEL_COLUMNS + lane;
-      const int column = f.panels.first + panel * f.panels.step + lane;
-      if (column >= f.columns) return;
-      vf y = load(sums + at);
-      if (f.scale) y *= load(f.scale + at);
-      if (f.bias) y += load(f.bias + at);
-      store_some(out + column, f.columns - column, y * f.factor);
-    }
-  }
-}
-
 // The sum of x - mean, or of its square.
 INLINE float sum_deviations(const float *x, int count, float mean, bool squared) {
   sum16 sum = {0};
@@ -61,39 +46,6 @@ void trd_norm_rows(const trd_norm *op, const float *x, int rows, float *out) {
   const float mean = mean_deviation(x, rows, op->span, 0, false);
   const float variance = mean_deviation(x, rows, op->span, mean, true);
   for (size_t at = 0; rows-- > 0; at += op->span) normalize(op, x + at, mean, variance, out + at);
-}
-
-INLINE vf times_sigmoid(vf x, vf argument) { return x / (1 + exponential(-argument)); }
-
-INLINE void apply(int kind, float constant, const float *x, const float *operand, int count,
-                  float *out) {
-  for (int i = 0; i < count; i += LANES) {
-    vf y = load_some(x + i, count - i, 0);
-    if (kind == TRD_STAGE_ADD) y += load_some(operand + i, count - i, 0);
-    if (kind == TRD_STAGE_MUL) y *= load_some(operand + i, count - i, 0);
-    if (kind == TRD_STAGE_SCALE) y *= constant;
-    if (kind == TRD_STAGE_SILU) y = times_sigmoid(y, y);
-    if (kind == TRD_STAGE_GELU_TANH) {
-      // (1 + tanh(u)) / 2 is sigmoid(2u), and 2u = 2 * sqrt(2 / pi) * (y + 0.044715 * y^3).
-      y = times_sigmoid(y, 1.5957691216F * y * fused(y * y, splat(0.044715F), splat(1)));
-    }
-    if (kind == TRD_STAGE_GELU) y *= normal_distribution(y);
-    if (kind == TRD_STAGE_SIGMOID) y = times_sigmoid(splat(1), y);
-    if (kind == TRD_STAGE_TANH) y = times_sigmoid(splat(2), y + y) - 1;
-    if (kind == TRD_STAGE_SOFTPLUS) y = softplus(y);
-    if (kind == TRD_STAGE_EXP) y = exponential(y);
-    if (kind == TRD_STAGE_CLAMP) {
-      y = choose(y > constant, splat(constant), choose(y < -constant, splat(-constant), y));
-    }
-    store_some(out + i, count - i, y);
-  }
-}
-
-void trd_apply_stage(const trd_stage *stage, const float *x, const float *operand, int count,
-                     float *out) {
-  UNROLL for (int kind = 0; kind < TRD_STAGE_COUNT; kind++) {
-    if (stage->kind == kind) apply(kind, stage->constant, x, operand, count, out);
-  }
 }
 
 // (a, b) becomes (a cos - b sin, b cos + a sin), with every product rounded.
