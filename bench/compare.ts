@@ -5,7 +5,14 @@ import { CpuDevice, type Isa } from "../src/backend/cpu/device.ts";
 import { Probe } from "../src/backend/cpu/probe.ts";
 import { median } from "../src/tasks/measure/throughput.ts";
 import { chartOf, type Row } from "./chart.ts";
-import { type Contender, settingsOf, type Speeds, troodon, type Workload } from "./contenders.ts";
+import {
+  bytesPerStep,
+  type Contender,
+  settingsOf,
+  type Speeds,
+  troodon,
+  type Workload,
+} from "./contenders.ts";
 import { STREAM_BYTES } from "./limits.ts";
 
 const USAGE = `Usage: deno task bench:compare [NAME=]PATH/TO/llama-bench... MODEL.gguf...
@@ -60,6 +67,7 @@ async function readLimit(): Promise<number> {
 async function compare(workload: Workload): Promise<[Row["speeds"], number]> {
   const runs = new Map([...programs.values()].flat().map((each) => [each, [] as Speeds[]]));
   const shares: number[] = [];
+  const stepBytes = await bytesPerStep(workload);
   for (let round = 0; round < rounds; round++) {
     for (const [contender, results] of runs) {
       try {
@@ -72,7 +80,7 @@ async function compare(workload: Workload): Promise<[Row["speeds"], number]> {
       }
       if (contender !== ours) continue;
       const steps = results.at(-1)!.decode / workload.parallel;
-      shares.push(steps * Deno.statSync(workload.model).size / await readLimit());
+      shares.push(steps * stepBytes / await readLimit());
     }
   }
   // A peer gets its best setting, for each phase on its own.

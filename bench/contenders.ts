@@ -1,5 +1,6 @@
 // The programs that compare.ts sets side by side, each at one of its settings.
 import { dirname, join } from "node:path";
+import type { Stage } from "../src/backend/native/profile.ts";
 import { run, TROODON } from "./programs.ts";
 
 export interface Workload {
@@ -33,6 +34,18 @@ export function troodon(flags: readonly string[]): Contender {
     const report = JSON.parse(out);
     return { prefill: report.prefillTokensPerSecond, decode: report.decodeTokensPerSecond };
   };
+}
+
+/** What the matmuls of a decoding step read and write, which leaves out unused experts. */
+export async function bytesPerStep(workload: Workload): Promise<number> {
+  const { model, generate, parallel } = workload;
+  const flags =
+    `bench --repeat 1 --json --profile --device cpu --prompt 0 --generate ${generate} --parallel ${parallel}`;
+  const { out } = await run([...TROODON, ...words(flags), "--model", model]);
+  const stages: Stage[] = JSON.parse(out).runtime.profile;
+  // Only a matmul's stage has a format in its name.
+  return stages.reduce((sum, { name, bytes }) => sum + (name.endsWith(")") ? bytes : 0), 0) /
+    generate;
 }
 
 function llamaBench(path: string, setting: string): Contender {

@@ -5,7 +5,8 @@ import { measureThroughput, median } from "../src/tasks/measure/throughput.ts";
 import type { GenerateOptions } from "../src/tasks/types.ts";
 import type { Speeds } from "./contenders.ts";
 
-const [TOKENS, ROUNDS] = [64, 9];
+// A shared machine changes pace within seconds, so many short turns compare better than a few long.
+const [TOKENS, ROUNDS, BUSY_ROUNDS] = [16, 41, 9];
 const SAMPLERS: Readonly<Record<string, GenerateOptions>> = {
   "greedy": { temperature: 0 },
   "temperature 0.8": { temperature: 0.8 },
@@ -50,7 +51,9 @@ async function besideBusyCore(runtime: Runtime): Promise<void> {
   await using single = await Runtime.load(path, { threads: 1, device: "cpu" });
   await using _busy = new Deno.Command(Deno.execPath(), { args: ["eval", "for (;;);"] }).spawn();
   const runs: Speeds[][] = [];
-  while (runs.length < ROUNDS / 2) runs.push([await bench(runtime, 256), await bench(single, 256)]);
+  while (runs.length < BUSY_ROUNDS) {
+    runs.push([await bench(runtime, 256), await bench(single, 256)]);
+  }
   for (const phase of ["prefill", "decode"] as const) {
     const ratio = median(runs.map(([all, one]) => all[phase] / one[phase]));
     console.log(

@@ -160,11 +160,13 @@ export class Distribution {
     // Even a whole vocabulary of tokens below this would weigh less than top-p leaves out.
     const negligible = this.#logitWeighing((1 - topP) * total / this.#logits.length);
     // Usually the best tokens of a few blocks are enough by themselves.
-    let weight = 0;
-    for (const logit of this.#maxima.toSorted().reverse()) {
-      if (logit < negligible) break;
-      weight += exp((logit - this.#max) / this.#temperature);
-      if (weight >= topP * total) return logit;
+    const maxima = this.#maxima.toSorted();
+    let missing = topP * total;
+    for (let left = maxima.length - 1; left >= 0 && maxima[left] >= negligible; left--) {
+      const weight = exp((maxima[left] - this.#max) / this.#temperature);
+      missing -= weight;
+      if (missing <= 0) return maxima[left];
+      if (missing > left * weight) break;
     }
     return negligible;
   }

@@ -32,8 +32,8 @@ export class Histogram {
     // Backwards, so that each bucket's list rises.
     for (let id = logits.length - 1; id >= 0; id--) {
       const logit = logits[id];
-      // Arithmetic instead of a branch, which would be unpredictable.
-      const kept = -(logit >= low);
+      // Arithmetic instead of a branch, which would be unpredictable. Negating would give -0, a float.
+      const kept = +(logit < low) - 1;
       const bucket = (((high - logit) * scale) & kept) | ((BUCKETS + id % SPARE) & ~kept);
       totals[bucket] += weights[id];
       next[id] = first[bucket];
