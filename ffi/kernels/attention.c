@@ -73,7 +73,7 @@ static void score_keys(const chunk *c, interval any) {
                              k_bytes * c->width,
                              layer->format,
                              (page_end(at, hi) - at) / TRD_PANEL_COLUMNS,
-                             to_next_plane(c, at, false),
+                             .ahead = to_next_plane(c, at, false),
                              .is_first = true};
     keys.bytes += at % TRD_PAGE_TOKENS / TRD_PANEL_COLUMNS * keys.panel_bytes;
     trd_float_product(&keys, c->a->queries, c->a->rows, 0, layer->head_width, c->scores + at,
@@ -91,7 +91,7 @@ static void add_values(const chunk *c, int first_row, int rows, int lo, int hi) 
                                      panel_row_bytes(c),
                                      layer->format,
                                      (int)c->width / TRD_PANEL_COLUMNS,
-                                     to_next_plane(c, at, true)};
+                                     .ahead = to_next_plane(c, at, true)};
     trd_float_product(&values, c->weights + first_row, rows, at, page_end(at, hi) - at,
                       c->values + first_row * c->width, c->width);
   }

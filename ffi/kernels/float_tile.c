@@ -158,7 +158,8 @@ static trd_float_panels widen_int4(const trd_product *p, int first, int panels, 
     }
   }
   const size_t k_bytes = sizeof(vf) * PANEL_VECTORS;
-  return (trd_float_panels){p->scratch, k_bytes, 32 * blocks * k_bytes, TRD_FORMAT_F32, panels, 0};
+  return (trd_float_panels){p->scratch,     k_bytes, 32 * blocks * k_bytes,
+                            TRD_FORMAT_F32, panels,  .ahead = 0};
 }
 
 static void multiply(int format, const trd_product *p) {
@@ -177,7 +178,7 @@ static void multiply(int format, const trd_product *p) {
                                          p->panel_bytes,
                                          format,
                                          panels,
-                                         PREFETCH_BYTES};
+                                         .ahead = PREFETCH_BYTES};
       trd_float_product(&w, p->x, p->rows, from, depth, p->sums + (size_t)panel * TRD_PANEL_COLUMNS,
                         TRD_STRIP_COLUMNS);
     }

@@ -24,7 +24,7 @@ void trd_weigh(const float *const *weights, int rows, const float *values, int e
                                     sizeof(float) * TRD_PANEL_COLUMNS,
                                     TRD_FORMAT_F32,
                                     panels,
-                                    0};
+                                    .ahead = 0};
     trd_float_product(&strip, weights, rows, 0, entries, sums + first, stride);
   }
 }

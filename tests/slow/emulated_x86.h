@@ -39,6 +39,8 @@ static simde__m512d emulated_load(unsigned mask, const double *from) {
 
 #define _mm512_maskz_loadu_pd(mask, from) emulated_load(mask, from)
 #define _mm512_stream_pd(to, v) simde_mm512_store_pd(to, v)
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(v, mode) (__m256i) EACH_LANE(uint16_t, _cvtss_sh((v)[i], mode))
 #define _mm512_cvtph_ps(v) EACH_LANE(float, _cvtsh_ss(((__v16hu)(v))[i]))
@@ -46,6 +48,8 @@ static simde__m512d emulated_load(unsigned mask, const double *from) {
 #define _mm512_cvtepu8_epi32(v) EACH_LANE(int32_t, ((__v16qu)(v))[i])
 #define _mm512_cvtepi32_epi8(v) (__m128i) EACH_LANE(int8_t, ((emulated_ints)(v))[i])
 #define _mm512_cvtepi32_epi16(v) (__m256i) EACH_LANE(int16_t, ((emulated_ints)(v))[i])
+#define _mm512_shuffle_epi32(v, order)                                                             \
+  EACH_LANE(int32_t, ((emulated_ints)(v))[i / 4 * 4 + ((order) >> i % 4 * 2 & 3)])
 #define _mm512_reduce_max_epi32(v) emulated_max((emulated_ints)(v))
 #define _mm512_reduce_add_epi32(v) emulated_sum((emulated_ints)(v))
 #endif
