@@ -16,8 +16,8 @@ INLINE void stage_blocks(const unpacker *u, weights w, int blocks, vi *out) {
     UNROLL for (int group = 0; group < group_count(u); group++) {
       EACH_VECTOR *out++ = unpack_scale(u, u->scales(block_of(w, v), group >> 2), group);
     }
-    UNROLL for (int pair = 0; pair < correction_count(u); pair++) {
-      EACH_VECTOR *out++ = unpack_correction(u, block_of(w, v), pair);
+    UNROLL for (int pair = 0; pair < min_pairs(u); pair++) {
+      EACH_VECTOR *out++ = unpack_mins(u, block_of(w, v), pair);
     }
     EACH_VECTOR *out++ = (vi)u->d(block_of(w, v));
     if (u->dmin) EACH_VECTOR *out++ = (vi)u->dmin(block_of(w, v));

@@ -148,8 +148,7 @@ INLINE void start_sums(tile_shape t, const uint8_t *x, bool may_cancel, int grou
                        accumulators sums) {
   const size_t offset = sums_offset(t.u) + 4 * (size_t)group;
   EACH_ROW {
-    const vi start =
-        may_cancel && starts_at_zero_point(t.u) ? activation(t, x, r, offset) : (vi){0};
+    const vi start = may_cancel && zero_point(t.u) ? activation(t, x, r, offset) : (vi){0};
     EACH_VECTOR sums[r][v] = start;
   }
 }
@@ -225,13 +224,13 @@ INLINE vf add_mins(const unpacker *u, vf sum, vi mins, vf dmin, vf dx, const uin
 INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumulators totals,
                        float_accumulators held, float *restrict sums) {
   const unpacker *u = t.u;
-  vi corrections[TILE_ROWS] = {0};
-  UNROLL for (int pair = 0; pair < correction_count(u); pair++) {
-    vi factors = t.staged ? item(w, first_correction_item(u) + pair, v)
-                          : unpack_correction(u, block_of(w, v), pair);
+  vi mins[TILE_ROWS] = {0};
+  UNROLL for (int pair = 0; pair < min_pairs(u); pair++) {
+    vi factors =
+        t.staged ? item(w, first_min_item(u) + pair, v) : unpack_mins(u, block_of(w, v), pair);
     EACH_ROW {
       vi x_sums = activation(t, x, r, sums_offset(u) + 4 * (size_t)pair);
-      corrections[r] = dot_pairs(corrections[r], factors, x_sums);
+      mins[r] = dot_pairs(mins[r], factors, x_sums);
     }
   }
   vf d = t.staged ? (vf)item(w, d_item(u), v) : u->d(block_of(w, v));
@@ -239,10 +238,10 @@ INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumul
   if (u->dmin) dmin = t.staged ? (vf)item(w, d_item(u) + 1, v) : u->dmin(block_of(w, v));
   EACH_ROW {
     vf dx = (vf)activation(t, x, r, scale_offset(u));
-    vi total = totals[r][v] - corrections[r] * zero_point(u);
+    vi total = totals[r][v];
     if (is_paired(u) && is_one_run(u)) total = dot_pairs((vi){0}, total, splat_int(0x00010001));
     vf sum = fused(to_float(total), d * dx, holds_sums(t) ? held[r][v] : load(sums_at(sums, r, v)));
-    sum = add_mins(u, sum, corrections[r], dmin, dx, x + r * activation_bytes(u) + sums_offset(u));
+    sum = add_mins(u, sum, mins[r], dmin, dx, x + r * activation_bytes(u) + sums_offset(u));
     if (holds_sums(t)) {
       held[r][v] = sum;
     } else {

@@ -31,7 +31,6 @@ INLINE int matrix_steps(const unpacker *u) { return block_weights(u) / step_dept
 
 // A staged block is a register for each step and register of sums, and then each panel's factors:
 // its mins in pairs, d and dmin.
-INLINE int min_pairs(const unpacker *u) { return u->mins ? group_count(u) / 2 : 0; }
 INLINE int factor_count(const unpacker *u) { return min_pairs(u) + (u->dmin ? 2 : 1); }
 INLINE size_t register_at(const unpacker *u, int step, int sums) {
   return (size_t)(step * MATRIX_SUMS + sums) * step_depth(u) / 4;
@@ -75,9 +74,7 @@ INLINE void stage_matrix_block(const unpacker *u, weights w, vi *restrict out) {
       UNROLL for (int quad = 0; quad < 8; quad++) stage_quad(u, b, panel, span, quad, out);
     }
     vi *factors = out + factors_at(u, panel);
-    UNROLL for (int pair = 0; pair < min_pairs(u); pair++) {
-      *factors++ = unpack_correction(u, b, pair);
-    }
+    UNROLL for (int pair = 0; pair < min_pairs(u); pair++) { *factors++ = unpack_mins(u, b, pair); }
     *factors++ = (vi)u->d(b);
     if (u->dmin) *factors = (vi)u->dmin(b);
   }
@@ -117,7 +114,7 @@ INLINE float quantize_matrix_row(const unpacker *u, const float *x, int depth, i
     uint8_t *band = codes + matrix_code_bytes(u, rows, first) +
                     matrix_code_bytes(u, row - row % MATRIX_ROWS, count);
     for (int b = first; b < first + count; b++, band += band_block_bytes(u)) {
-      _Alignas(64) uint8_t quantized[256 + 64];
+      _Alignas(64) uint8_t quantized[MOST_ACTIVATION_BYTES];
       quantize_block_of_row(u, x, depth, b, factor, quantized);
       place_in_band(u, quantized, row % MATRIX_ROWS, band);
     }

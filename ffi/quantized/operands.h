@@ -14,6 +14,8 @@ enum {
   TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
   // Unpacked weights for one pass over the rows: half of the smallest L1 cache in use.
   STAGE_BYTES = 18 << 10,
+  // Of a block whose codes are not split: those, a scale and the sums of 16 groups.
+  MOST_ACTIVATION_BYTES = 256 + 4 + 4 * 16,
   HAS_32_REGISTERS = FLOAT_ACCUMULATORS >= 24,
 };
 
@@ -35,6 +37,8 @@ INLINE bool is_lifted(const unpacker *u) {
   return QUAD_DOT == QUAD_DOT_UNSIGNED && u->max_code == SIGNED_BYTES;
 }
 
+// Each sum starts at what cancels this, which costs no multiplication. A paired sum then holds
+// products of centered codes, and so twice as many.
 INLINE int zero_point(const unpacker *u) { return is_lifted(u) ? 128 : u->zero; }
 
 // A step multiplies one vector of weights by one 32-bit word of activations.
@@ -42,16 +46,8 @@ INLINE int span_steps(const unpacker *u) { return is_split(u) ? 16 : 8; }
 INLINE int block_steps(const unpacker *u) { return block_weights(u) / 32 * span_steps(u); }
 INLINE int group_count(const unpacker *u) { return u->scales ? block_weights(u) / u->group : 0; }
 
-// A sum starts at what cancels the zero point, if it has no scale yet to take or is paired. A
-// paired one then holds products of centered codes, and so twice as many.
-INLINE bool starts_at_zero_point(const unpacker *u) {
-  return zero_point(u) && (!u->scales || is_paired(u));
-}
-
-// Mins, or else a zero point, cost one dot_pairs for each two groups.
-INLINE int correction_count(const unpacker *u) {
-  return u->mins || (zero_point(u) && !starts_at_zero_point(u)) ? group_count(u) / 2 : 0;
-}
+// Mins cost one dot_pairs for each two groups.
+INLINE int min_pairs(const unpacker *u) { return u->mins ? group_count(u) / 2 : 0; }
 
 // With 32 registers, a tile one row shorter can keep a second set of sums in them: the block's
 // beside a group's, or for short blocks the floats beside the integers.
@@ -63,9 +59,9 @@ INLINE int staged_tile_rows(const unpacker *u) { return TILE_ROWS - has_second_s
 
 // ---- Weights ----
 
-// A staged block is these items, TILE_VECTORS of each: steps, scales, corrections, d, dmin.
-INLINE int first_correction_item(const unpacker *u) { return block_steps(u) + group_count(u); }
-INLINE int d_item(const unpacker *u) { return first_correction_item(u) + correction_count(u); }
+// A staged block is these items, TILE_VECTORS of each: steps, scales, pairs of mins, d, dmin.
+INLINE int first_min_item(const unpacker *u) { return block_steps(u) + group_count(u); }
+INLINE int d_item(const unpacker *u) { return first_min_item(u) + min_pairs(u); }
 INLINE int item_count(const unpacker *u) { return d_item(u) + (u->dmin ? 2 : 1); }
 
 // How many blocks are staged at a time.
@@ -99,8 +95,8 @@ INLINE vi unpack_scale(const unpacker *u, vi quad, int group) {
 }
 
 // Each four groups are paired as 0 with 2, and 1 with 3.
-INLINE vi unpack_correction(const unpacker *u, block b, int pair) {
-  return alternate_bytes(u->mins ? u->mins(b, pair / 2) : u->scales(b, pair / 2), pair % 2);
+INLINE vi unpack_mins(const unpacker *u, block b, int pair) {
+  return alternate_bytes(u->mins(b, pair / 2), pair % 2);
 }
 
 INLINE size_t place_in_pairs(int group) {
@@ -110,13 +106,13 @@ INLINE size_t place_in_pairs(int group) {
 // ---- Activations ----
 
 // A block is its steps, its scale, and then what cancels the weights' zero point or mins:
-//   if sums start from it     -zero * each group's, or the block's, sum of codes, as such a sum
-//   else with group scales    each group's sum of codes, as int16, paired as the corrections are
-//   with dmin alone           scale * the sum of codes, as float32
+//   with a zero point   -zero * each group's, or the block's, sum of codes, as such a sum
+//   with mins           each group's sum of codes, as int16, paired as the mins are
+//   with dmin alone     scale * the sum of codes, as float32
 INLINE size_t scale_offset(const unpacker *u) { return 4 * (size_t)block_steps(u); }
 INLINE size_t sums_offset(const unpacker *u) { return scale_offset(u) + 4; }
 INLINE size_t activation_bytes(const unpacker *u) {
-  return sums_offset(u) + (u->scales ? (starts_at_zero_point(u) ? 4 : 2) * group_count(u) : 4);
+  return sums_offset(u) + (u->mins ? 2 * group_count(u) : 4 * max_int(1, group_count(u)));
 }
 
 // Activations lie in the order in which they are read: by chunk, tile, block and row.
@@ -159,9 +155,9 @@ INLINE void quantize_block(const unpacker *u, const float *x, uint8_t *out) {
       sums += codes;
     }
     uint8_t *tail = out + sums_offset(u);
-    if (starts_at_zero_point(u)) {
+    if (zero_point(u)) {
       store_start(u, out, first / group, sums);
-    } else if (u->scales) {
+    } else if (u->mins) {
       memcpy(tail + 2 * place_in_pairs(first / group), &(int16_t){(int16_t)sum_lanes(sums)}, 2);
     } else if (u->dmin) {
       memcpy(tail, &(float){scale * (float)sum_lanes(sums)}, 4);
