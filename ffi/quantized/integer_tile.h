@@ -110,6 +110,36 @@ INLINE int step_in_turn(tile_shape t, int turn) {
   return (quad / 2 + quad % 2 * 4) * steps + turn % steps;
 }
 
+INLINE vi add_sums(const unpacker *u, vi a, vi b) {
+  return is_paired(u) ? (vi)((vh)a + (vh)b) : a + b;
+}
+
+INLINE vi dot(const unpacker *u, vi sum, vi codes, vi word) {
+  return is_split(u) ? dot_pairs(sum, codes, word) : dot_quads(sum, codes, word);
+}
+
+// Without VNNI a dot product is a multiplication and an addition. A Zen 3 keeps its multipliers
+// busier when a row's multiplications all come first, which takes a register for each.
+INLINE bool multiplies_first(tile_shape t) {
+  return QUAD_DOT == QUAD_DOT_PAIRED && !HAS_32_REGISTERS && t.rows > 2;
+}
+
+INLINE void add_step(tile_shape t, const vi *codes, vi word, vi *sums) {
+  vi products[ROW_VECTORS] = {0};
+  if (multiplies_first(t)) {
+    EACH_VECTOR {
+      products[v] = dot(t.u, (vi){0}, codes[v], word);
+      KEEP_IN_REGISTER(products[v]);
+    }
+  }
+  EACH_VECTOR {
+    vi sum = multiplies_first(t) ? add_sums(t.u, sums[v], products[v])
+                                 : dot(t.u, sums[v], codes[v], word);
+    KEEP_IN_REGISTER(sum);
+    sums[v] = sum;
+  }
+}
+
 INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int first, int count,
                       accumulators sums) {
   UNROLL for (int turn = first; turn < first + count; turn++) {
@@ -121,15 +151,7 @@ INLINE void add_steps(tile_shape t, weights w, const uint8_t *x, int span, int f
       codes[v] = step_codes(t, w, v, span, step);
       if (t.rows > 1) KEEP_IN_REGISTER(codes[v]);
     }
-    EACH_ROW {
-      vi word = activation(t, x, r, 4 * (size_t)index);
-      EACH_VECTOR {
-        vi sum = sums[r][v];
-        sum = is_split(t.u) ? dot_pairs(sum, codes[v], word) : dot_quads(sum, codes[v], word);
-        KEEP_IN_REGISTER(sum);
-        sums[r][v] = sum;
-      }
-    }
+    EACH_ROW add_step(t, codes, activation(t, x, r, 4 * (size_t)index), sums[r]);
   }
 }
 
@@ -206,8 +228,8 @@ INLINE void add_crumbs(tile_shape t, weights w, const uint8_t *x, int span, int 
     add_steps(t, w, x, span + i % 4, step + i / 4, 1, i % 2 ? raised : totals);
   }
   EACH_VECTOR {
-    const vi paired = (vi)((vh)totals[0][v] + (vh)((vs)raised[0][v] >> 2));
-    totals[0][v] = is_paired(t.u) ? paired : totals[0][v] + (raised[0][v] >> 2);
+    const vi lowered = is_paired(t.u) ? (vi)((vs)raised[0][v] >> 2) : raised[0][v] >> 2;
+    totals[0][v] = add_sums(t.u, totals[0][v], lowered);
   }
 }
 
