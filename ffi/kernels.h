@@ -58,8 +58,8 @@ typedef struct {
 } trd_finish;
 
 struct trd_format_kernels {
-  // `columns` is a multiple of this, and at most TRD_STRIP_COLUMNS.
-  int tile_columns;
+  // `columns` is a multiple of this, and at most TRD_STRIP_COLUMNS. Null asks for whole strips.
+  int (*least_columns)(void);
   // Bytes of `rows` rows of quantized activations. This and `quantize` are null for float weights.
   size_t (*code_bytes)(int rows, int depth);
   // Quantizes row `row` of `rows` into its place among `codes`. For TERNARY it returns the factor

@@ -211,8 +211,8 @@ static int size_tasks(matmul_job *job) {
   const int wanted = job->engine->threads * TASKS_PER_THREAD;
   const bool is_wide = !job->op->routes && takes_strips(job, (int)job->slots / RUN_STRIPS);
   job->task_columns = (is_wide ? RUN_STRIPS : 1) * TRD_STRIP_COLUMNS;
-  while (job->task_columns > job->kernels->tile_columns &&
-         count_tasks(job->op, job->task_columns) < wanted) {
+  const int least = job->kernels->least_columns ? job->kernels->least_columns() : TRD_STRIP_COLUMNS;
+  while (job->task_columns > least && count_tasks(job->op, job->task_columns) < wanted) {
     job->task_columns /= 2;
   }
   job->tasks_per_run = count_tasks(job->op, job->task_columns);

@@ -198,15 +198,14 @@ INLINE void decode(int format, const uint8_t *panel, int column, int depth, floa
   static void decode_##NAME(const uint8_t *panel, int column, int depth, float *out) {             \
     decode(TRD_FORMAT_##NAME, panel, column, depth, out);                                          \
   }                                                                                                \
-  static const trd_format_kernels NAME = {TRD_STRIP_COLUMNS, .multiply = multiply_##NAME,          \
-                                          .decode = decode_##NAME};
+  static const trd_format_kernels NAME = {.multiply = multiply_##NAME, .decode = decode_##NAME};
 
 FLOAT_FORMAT(F32)
 FLOAT_FORMAT(F16)
 FLOAT_FORMAT(BF16)
 
 static void multiply_int4(const trd_product *p) { multiply(TRD_FORMAT_INT4, p); }
-static const trd_format_kernels INT4 = {TRD_STRIP_COLUMNS, .multiply = multiply_int4};
+static const trd_format_kernels INT4 = {.multiply = multiply_int4};
 
 const trd_format_kernels *trd_format_table(int32_t format) {
   static const trd_format_kernels *const TABLES[TRD_FORMAT_COUNT] = {

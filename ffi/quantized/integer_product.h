@@ -59,7 +59,7 @@ INLINE void multiply(const unpacker *u, const trd_product *p) {
   const int staged_rows = p->rows < STAGE_ROWS ? 0 : p->rows - p->rows % staged_tile_rows(u);
   for (int first = 0; first < total; first += chunk) {
     const int blocks = min_int(chunk, total - first);
-    const weights w = {p->panels + first * panel_block_bytes(u), p->panel_bytes, p->scratch};
+    const weights w = {p->panels + first * panel_block_bytes(u), p->panel_bytes, p->scratch, 0};
     if (staged_rows) multiply_staged(u, p, w, first, blocks, staged_rows);
     for (int row = staged_rows; row < p->rows; row += TILE_ROWS) {
       const uint8_t *x = p->codes + tile_offset(u, p->rows, row, first, blocks);

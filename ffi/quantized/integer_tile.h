@@ -16,7 +16,7 @@
 
 enum {
   TILE_COLUMNS = TILE_VECTORS * LANES,
-  // One row has registers to spare. With AVX2 this is two panels, and so two streams from memory.
+  // One row has registers to spare. With AVX2 this is two panels.
   ROW_VECTORS = 4,
   ROW_COLUMNS = ROW_VECTORS * LANES,
 };
@@ -26,6 +26,8 @@ typedef struct {
   const uint8_t *panels;
   size_t panel_bytes;
   const vi *staged;
+  // From `panels` to the first of the streams that the tile prefetches.
+  ptrdiff_t to_streams;
 } weights;
 
 typedef struct {
@@ -55,21 +57,25 @@ INLINE vi activation(tile_shape t, const uint8_t *x, int r, size_t offset) {
   return splat_word(x + r * activation_bytes(t.u) + offset);
 }
 
-// Memory is fastest in several streams at once, so one row's tiles take turns at their short
-// blocks. Each has its own instructions: a load that hops among streams misleads the CPU's
-// prefetcher.
-INLINE int tiles_abreast(tile_shape t) {
-  return t.rows == 1 && block_weights(t.u) == 32 ? TRD_STRIP_COLUMNS / ROW_COLUMNS : 1;
-}
+// Memory is fastest in several streams at once, so one row's tiles take turns at their blocks.
+INLINE int tiles_abreast(tile_shape t) { return t.rows == 1 ? TRD_STRIP_COLUMNS / ROW_COLUMNS : 1; }
+
+// A long block's turn would leave the other tiles' streams idle. So each tile prefetches a part of
+// every tile's block, in place of the whole of its own.
+INLINE int tiles_sharing(tile_shape t) { return block_weights(t.u) > 32 ? tiles_abreast(t) : 1; }
 
 INLINE weights tile_of(tile_shape t, weights w, int index) {
-  w.panels += (size_t)index * tile_panels(t) * w.panel_bytes;
+  const ptrdiff_t offset = (ptrdiff_t)index * tile_panels(t) * (ptrdiff_t)w.panel_bytes;
+  const ptrdiff_t part = (ptrdiff_t)panel_block_bytes(t.u) / tiles_sharing(t);
+  w.panels += offset;
+  w.to_streams = tiles_sharing(t) > 1 ? index * part - offset : 0;
   return w;
 }
 
 // Q3_K has its scales at the end of a block and needs them first, so all of it must have arrived.
 INLINE size_t prefetch_distance(tile_shape t) {
-  const size_t early = t.u->format == TRD_FORMAT_Q3_K ? panel_block_bytes(t.u) : 0;
+  const size_t bytes = panel_block_bytes(t.u);
+  const size_t early = bytes - (t.u->format == TRD_FORMAT_Q3_K ? 0 : bytes / tiles_sharing(t));
   return early + 4 * PREFETCH_BYTES / (tiles_abreast(t) * tile_panels(t));
 }
 
@@ -77,13 +83,13 @@ INLINE size_t prefetch_distance(tile_shape t) {
 // would overflow the miss queue, and any order but a rising one would mislead the CPU's prefetcher.
 INLINE void prefetch_turn(tile_shape t, weights w, int first, int spans, int turn) {
   const unpacker *u = t.u;
-  const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32);
+  const int bytes = (int)panel_block_bytes(u) / (block_weights(u) / 32) / tiles_sharing(t);
   const int lines = divide_up(spans * bytes, 64);
   UNROLL for (int line = 0; line < lines; line++) {
     if (line * spans * span_steps(u) / lines != turn) continue;
     const size_t ahead = (size_t)first * bytes + (size_t)line * 64 + prefetch_distance(t);
-    UNROLL for (int panel = 0; panel < tile_panels(t); panel++) {
-      __builtin_prefetch(w.panels + panel * w.panel_bytes + ahead);
+    UNROLL for (int panel = 0; panel < tiles_sharing(t) * tile_panels(t); panel++) {
+      __builtin_prefetch(w.panels + w.to_streams + panel * w.panel_bytes + ahead);
     }
   }
 }
@@ -276,8 +282,7 @@ INLINE void join_block(tile_shape t, weights w, const uint8_t *x, int v, accumul
 // block spills the words that its spans share, and outgrows the cache of decoded instructions.
 INLINE int unrolled_spans(tile_shape t) {
   if (HAS_32_REGISTERS) return t.rows == 1 ? block_weights(t.u) / 32 : 1;
-  if (t.staged || t.u->format != TRD_FORMAT_Q6_K) return 1;
-  return t.rows == 1 ? 4 : 2;
+  return !t.staged && t.u->format == TRD_FORMAT_Q6_K ? 2 : 1;
 }
 
 INLINE void add_block(tile_shape t, weights w, const uint8_t *x, float_accumulators held,
@@ -297,6 +302,8 @@ INLINE void add_block(tile_shape t, weights w, const uint8_t *x, float_accumulat
     }
     const int unrolled = unrolled_spans(t);
     ROLLED for (int turn = 0; turn < block_weights(u) / 32 / unrolled; turn++) {
+      // Otherwise gcc copies the words that spans share to the stack.
+      if (tiles_sharing(t) > 1) KEEP_IN_MEMORY(x);
       UNROLL for (int i = 0; i < unrolled; i++) {
         add_span(t, w, x, turn * unrolled + i, scales, totals);
       }
@@ -305,17 +312,31 @@ INLINE void add_block(tile_shape t, weights w, const uint8_t *x, float_accumulat
   EACH_VECTOR join_block(t, w, x, v, totals, held, sums);
 }
 
-// Runs `blocks` blocks through as many of `tiles` tiles as go abreast.
+// Adds a block to as many of `tiles` tiles as go abreast. With short blocks each has its own
+// instructions, since a load that hops among streams misleads the CPU's prefetcher. Long ones would
+// outgrow the cache of decoded instructions.
+INLINE void add_blocks(tile_shape t, weights w, const uint8_t *x, int tiles,
+                       float_accumulators held, float *restrict sums) {
+  if (tiles_sharing(t) > 1) {
+    ROLLED for (int i = 0; i < tiles; i++) {
+      KEEP_IN_MEMORY(x);
+      add_block(t, tile_of(t, w, i), x, held, sums + (size_t)i * tile_columns(t));
+    }
+    return;
+  }
+  UNROLL for (int i = 0; i < tiles_abreast(t); i++) {
+    if (i > 0 && i >= tiles) continue;
+    add_block(t, tile_of(t, w, i), x, held, sums + (size_t)i * tile_columns(t));
+  }
+}
+
 INLINE void run_abreast(tile_shape t, weights w, const uint8_t *x, int blocks, int tiles,
                         float *restrict sums) {
   const unpacker *u = t.u;
   float_accumulators held;
   if (holds_sums(t)) EACH_ROW EACH_VECTOR held[r][v] = load(sums_at(sums, r, v));
   for (int b = 0; b < blocks; b++) {
-    UNROLL for (int i = 0; i < tiles_abreast(t); i++) {
-      if (i == 0 || i < tiles)
-        add_block(t, tile_of(t, w, i), x, held, sums + (size_t)i * tile_columns(t));
-    }
+    add_blocks(t, w, x, tiles, held, sums);
     x += t.rows * activation_bytes(u);
     if (t.staged) {
       w.staged += (size_t)item_count(u) * TILE_VECTORS;

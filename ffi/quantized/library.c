@@ -13,6 +13,10 @@
 #include "matrix_tile.h"
 #endif
 
+static int least_columns(void) {
+  return ROW_COLUMNS * tiles_sharing((tile_shape){&TRD_UNPACKER, false, 1});
+}
+
 static size_t code_bytes(int rows, int depth) {
   const int blocks = divide_up(depth, block_weights(&TRD_UNPACKER));
 #ifdef TRD_AMX
@@ -52,7 +56,7 @@ static void decode_panel(const uint8_t *panel, int depth, size_t stride, float *
 
 const trd_format_kernels *trd_format_table(int32_t format) {
   static const trd_format_kernels TABLE = {
-      ROW_COLUMNS,
+      least_columns,
       code_bytes,
       quantize,
       multiply_panels,

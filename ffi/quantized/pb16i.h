@@ -113,8 +113,10 @@ static void integers(const uint8_t *panel, const uint8_t *codes, int depth, int6
   }
 }
 
+static int least_columns(void) { return TRD_PANEL_COLUMNS; }
+
 const trd_format_kernels *trd_format_table(int32_t format) {
-  static const trd_format_kernels TABLE = {TRD_PANEL_COLUMNS, code_bytes, quantize, multiply_panels,
+  static const trd_format_kernels TABLE = {least_columns, code_bytes, quantize, multiply_panels,
                                            .integers = integers};
   return format == TRD_FORMAT_PB16I ? &TABLE : NULL;
 }
