@@ -8,13 +8,13 @@
 enum {
   // The most rows in one call of `multiply`, and in one call of `attend`.
   RUN_ROWS = 256,
-  ATTEND_ROWS = 24,
+  ATTEND_ROWS = 48,
   // The most strips in one call of `multiply_strips`.
   RUN_STRIPS = 4,
   // How many rows early `finish` asks for a result's lines.
   ROWS_AHEAD = 8,
   // What each may use of its thread's scratch memory.
-  KERNEL_SCRATCH_BYTES = 320 << 10,
+  KERNEL_SCRATCH_BYTES = 448 << 10,
 };
 
 // sums[r, n] += the sum over k of x[r, k] * w[n, k]. Rows of `sums` are TRD_STRIP_COLUMNS apart.
@@ -102,6 +102,8 @@ typedef struct {
 } trd_delta_row;
 
 struct trd_kernels {
+  // How many rows `attend` is fastest with.
+  int attend_rows;
   void (*attend)(const trd_attention *attention, void *scratch);
   void (*finish)(const trd_finish *finish, const float *sums, float *out);
   void (*norm)(const trd_norm *op, const float *x, float *out);

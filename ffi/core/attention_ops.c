@@ -140,6 +140,6 @@ trd_status trd_run_attend(const op_call *call) {
   if (call->timing) count_attention(call);
   // Rows in one piece share their loads of keys and values, so split no finer than threads need.
   const int share = divide_up(call->rows * op->heads, call->engine->threads);
-  return run_pieces(call, op->layer, op->heads / op->layer->heads, min_int(ATTEND_ROWS, share),
-                    attend_piece);
+  const int rows = min_int(call->engine->kernels->attend_rows, share);
+  return run_pieces(call, op->layer, op->heads / op->layer->heads, rows, attend_piece);
 }

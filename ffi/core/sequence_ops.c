@@ -146,8 +146,8 @@ static void attend_head(const op_call *call, piece own, int thread) {
     trd_write_kv(kernels, &layer, op->keys + start + i * width, op->values + start + i * width, i,
                  page);
   }
-  for (int first = 0; first < length; first += ATTEND_ROWS) {
-    trd_attention attention = {&layer, pages, .rows = min_int(ATTEND_ROWS, length - first),
+  for (int first = 0; first < length; first += kernels->attend_rows) {
+    trd_attention attention = {&layer, pages, .rows = min_int(kernels->attend_rows, length - first),
                                .scale = op->scale};
     for (int r = 0; r < attention.rows; r++) {
       attention.queries[r] = op->queries + start + (first + r) * width;

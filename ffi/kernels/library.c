@@ -1,7 +1,10 @@
 #include "library.h"
+#include "simd.h"
 
 const trd_kernels *trd_kernel_table(void) {
   static const trd_kernels TABLE = {
+      // More rows spread the cost of widening halves apart.
+      .attend_rows = LANES == 8 ? ATTEND_ROWS : ATTEND_ROWS / 2,
       .attend = trd_attend_rows,
       .finish = trd_finish_strip,
       .norm = trd_norm_row,
