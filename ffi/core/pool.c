@@ -10,8 +10,9 @@
 enum {
   // Pauses before a waiting thread starts to offer its core to others.
   BUSY_SPINS = 128,
-  // Long enough to bridge the gap between two steps, since waking up takes as long as an op.
-  AWAKE_MICROSECONDS = 1000,
+  // Long enough to bridge the gap between two steps, slow sampling included, since waking up takes
+  // as long as an op.
+  AWAKE_MICROSECONDS = 3000,
 };
 
 typedef struct {
