@@ -56,7 +56,8 @@ INLINE void multiply(const unpacker *u, const trd_product *p) {
   const int total = divide_up(p->depth, block_weights(u));
   // A single tile's chunks are contiguous, so it can take them all at once.
   const int chunk = p->rows <= TILE_ROWS ? total : chunk_blocks(u);
-  const int staged_rows = p->rows < STAGE_ROWS ? 0 : p->rows - p->rows % staged_tile_rows(u);
+  const int staged_rows =
+      p->rows < least_staged_rows(u) ? 0 : p->rows - p->rows % staged_tile_rows(u);
   for (int first = 0; first < total; first += chunk) {
     const int blocks = min_int(chunk, total - first);
     const weights w = {p->panels + first * panel_block_bytes(u), p->panel_bytes, p->scratch, 0};

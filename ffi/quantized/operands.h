@@ -9,8 +9,6 @@
 
 enum {
   TILE_ROWS = 4,
-  // From this many rows on, unpacking weights once into L1 beats unpacking them for each tile.
-  STAGE_ROWS = 12,
   TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
   // Unpacked weights for one pass over the rows: half of the smallest L1 cache in use.
   STAGE_BYTES = 18 << 10,
@@ -53,6 +51,15 @@ INLINE int min_pairs(const unpacker *u) { return u->mins ? group_count(u) / 2 : 
 // beside a group's, or for short blocks the floats beside the integers.
 INLINE bool has_second_sums(const unpacker *u) {
   return HAS_32_REGISTERS && (u->scales || block_weights(u) == 32);
+}
+
+// From this many rows on, unpacking weights once into L1 beats unpacking them for each tile. It is
+// later for the formats that unpack in an instruction or two.
+INLINE int least_staged_rows(const unpacker *u) {
+  const int f = u->format;
+  const bool is_cheap = f == TRD_FORMAT_Q8_0 || f == TRD_FORMAT_Q4_0 || f == TRD_FORMAT_Q4_1 ||
+                        f == TRD_FORMAT_Q4_K || f == TRD_FORMAT_Q6_K;
+  return is_cheap ? 18 : 12;
 }
 
 INLINE int staged_tile_rows(const unpacker *u) { return TILE_ROWS - has_second_sums(u); }
@@ -211,7 +218,7 @@ INLINE float quantize_row(const unpacker *u, const float *x, int depth, int row,
                           uint8_t *codes) {
   const float factor = row_factor(u, x, depth);
   const int blocks = divide_up(depth, block_weights(u));
-  const int tile_rows = rows < STAGE_ROWS ? TILE_ROWS : staged_tile_rows(u);
+  const int tile_rows = rows < least_staged_rows(u) ? TILE_ROWS : staged_tile_rows(u);
   const int first_row = row - row % tile_rows;
   const int height = min_int(tile_rows, rows - first_row);
   for (int first = 0; first < blocks; first += chunk_blocks(u)) {

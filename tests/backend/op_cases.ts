@@ -28,7 +28,7 @@ function formatCases(format) {
   }, {
     // Every height of tile, on either side of the thresholds for staging and for streaming.
     name: `${format} matmul`,
-    steps: [[1], [2], [3], [4], [5], [6], [7], [14], [16], [1, 2, 37]],
+    steps: [[1], [2], [3], [4], [5], [6], [7], [14], [16], [19], [1, 2, 37]],
     build(w) {
       const x = input(w, depth);
       const [plain, biased] = [undefined, w.vector(70)].map((bias) =>
@@ -38,7 +38,7 @@ function formatCases(format) {
     },
   }, {
     name: `${format} matmul of the largest codes`,
-    steps: [[2], [13], [17]],
+    steps: [[2], [13], [19]],
     build(w) {
       const signs = Float32Array.from({ length: TOKENS * narrow }, (_, i) => i / narrow & 1 || -1);
       const x = given(w, narrow, signs);
