@@ -10,8 +10,8 @@ import type { CpuDevice } from "./device.ts";
 /** Reading memory, or multiplying in float32 or int8. */
 export type Limit = keyof typeof PROBE_KIND;
 
-/** As any scale or float, this byte repeated is an ordinary number. */
-const FILL = 0x2c;
+/** As any scale or float, this byte repeated makes no subnormal product, which would be slow. */
+const FILL = 0x3c;
 
 export async function perSecond(work: () => Promise<number>): Promise<number> {
   const began = performance.now();
