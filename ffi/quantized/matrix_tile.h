@@ -116,7 +116,7 @@ INLINE void run_pieces(const unpacker *u, piece first, int blocks, upcoming ahea
 INLINE weights panels_at(const unpacker *u, const trd_product *p, int column, int first_block) {
   const size_t panel = column / TRD_PANEL_COLUMNS;
   return (weights){p->panels + panel * p->panel_bytes + first_block * panel_block_bytes(u),
-                   p->panel_bytes, NULL};
+                   p->panel_bytes, NULL, 0};
 }
 
 INLINE void multiply_matrices(const unpacker *u, const trd_product *p) {
