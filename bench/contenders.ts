@@ -22,30 +22,32 @@ export type Contender = (workload: Workload) => Promise<Speeds>;
 
 const words = (flags: string): string[] => flags.split(" ");
 
+interface BenchReport {
+  readonly prefillTokensPerSecond: number;
+  readonly decodeTokensPerSecond: number;
+  readonly runtime: { readonly profile?: readonly Stage[] };
+}
+
+async function benchOnce(workload: Workload, flags: readonly string[]): Promise<BenchReport> {
+  const given = Object.entries(workload).flatMap(([name, value]) => [`--${name}`, `${value}`]);
+  const { out } = await run([...TROODON, ...words("bench --repeat 1 --json"), ...given, ...flags]);
+  return JSON.parse(out);
+}
+
 export function troodon(flags: readonly string[]): Contender {
   return async (workload) => {
-    const given = Object.entries(workload).flatMap(([name, value]) => [`--${name}`, `${value}`]);
-    const { out } = await run([
-      ...TROODON,
-      ...words("bench --repeat 1 --json"),
-      ...given,
-      ...flags,
-    ]);
-    const report = JSON.parse(out);
+    const report = await benchOnce(workload, flags);
     return { prefill: report.prefillTokensPerSecond, decode: report.decodeTokensPerSecond };
   };
 }
 
 /** What the matmuls of a decoding step read and write, which leaves out unused experts. */
 export async function bytesPerStep(workload: Workload): Promise<number> {
-  const { model, generate, parallel } = workload;
-  const flags =
-    `bench --repeat 1 --json --profile --device cpu --prompt 0 --generate ${generate} --parallel ${parallel}`;
-  const { out } = await run([...TROODON, ...words(flags), "--model", model]);
-  const stages: Stage[] = JSON.parse(out).runtime.profile;
+  const decoding = { ...workload, prompt: 0, depth: 0 };
+  const { runtime } = await benchOnce(decoding, words("--profile --device cpu"));
   // Only a matmul's stage has a format in its name.
-  return stages.reduce((sum, { name, bytes }) => sum + (name.endsWith(")") ? bytes : 0), 0) /
-    generate;
+  const matmuls = runtime.profile!.filter(({ name }) => name.endsWith(")"));
+  return matmuls.reduce((sum, { bytes }) => sum + bytes, 0) / workload.generate;
 }
 
 function llamaBench(path: string, setting: string): Contender {
