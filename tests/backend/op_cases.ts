@@ -38,7 +38,7 @@ function formatCases(format) {
     },
   }, {
     name: `${format} matmul of the largest codes`,
-    steps: [[2], [13], [19]],
+    steps: [[2], [13], [17], [19]],
     build(w) {
       const signs = Float32Array.from({ length: TOKENS * narrow }, (_, i) => i / narrow & 1 || -1);
       const x = given(w, narrow, signs);
