@@ -53,6 +53,7 @@ static uintptr_t to_next_plane(const chunk *c, int position, bool from_values) {
   return next < c->end ? (uintptr_t)keys_of(c, next) - plane - own : 0;
 }
 
+// As column_bytes gives it, but without a division for each page.
 static size_t panel_row_bytes(const chunk *c) {
   return (size_t)TRD_PANEL_COLUMNS * BLOCK_LAYOUTS[c->a->layer->format].bytes;
 }

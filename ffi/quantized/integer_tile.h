@@ -72,7 +72,8 @@ INLINE weights tile_of(tile_shape t, weights w, int index) {
   return w;
 }
 
-// Q3_K has its scales at the end of a block and needs them first, so all of it must have arrived.
+// A tile reads its whole block in a turn that fetches only its share, so the rest is asked for
+// earlier. Q3_K has its scales at the end of a block and needs them first, so all of it is.
 INLINE size_t prefetch_distance(tile_shape t) {
   const size_t bytes = panel_block_bytes(t.u);
   const size_t early = bytes - (t.u->format == TRD_FORMAT_Q3_K ? 0 : bytes / tiles_sharing(t));
